@@ -1,0 +1,33 @@
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+
+#define REQUIRED true
+#define OPTIONAL false
+
+Driver cu;
+
+const char *driver_load(void *(*lookup)(void *handle, const char *name)) {
+    void *library = dlopen(DRIVER_LIBRARY, RTLD_LAZY);
+    if (!library)
+        return dlerror();
+
+    const char *failure = NULL;
+#define CALL(member, symbol, need, parameters)                                                     \
+    cu.member = lookup(library, #symbol);                                                          \
+    if (!cu.member && (need))                                                                      \
+        failure = DRIVER_LIBRARY " lacks " #symbol "; CUDA 11.2 or later is needed";
+#include "cuda/calls.def"
+#undef CALL
+    dlerror(); /* An absent optional call is not the program's error. */
+    return failure;
+}
+
+const char *driver_error_name(CUresult error) {
+    const char *name = NULL;
+    if (cu.get_error_name(error, &name) == CUDA_SUCCESS && name)
+        return name;
+    /* The toolkit's link stub fails every call, this one included. */
+    return error == CUDA_ERROR_STUB_LIBRARY ? "CUDA_ERROR_STUB_LIBRARY" : "an unknown CUDA error";
+}

@@ -1,0 +1,20 @@
+/* The CUDA driver, loaded at run time. */
+#pragma once
+
+#include "cuda/abi.h"
+
+#define DRIVER_LIBRARY "libcuda.so.1"
+
+typedef struct {
+#define CALL(member, symbol, need, parameters) CUresult(*member) parameters;
+#include "cuda/calls.def"
+#undef CALL
+} Driver;
+
+/* These are the driver's own functions: calling one never passes through a hook. */
+extern Driver cu;
+
+/* Fills `cu` through `lookup`, a dlsym that is not hooked. Returns null, or why it could not. */
+const char *driver_load(void *(*lookup)(void *handle, const char *name));
+
+const char *driver_error_name(CUresult error);
