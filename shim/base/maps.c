@@ -1,0 +1,48 @@
+#include "shim/base/maps.h"
+
+#include "shim/base/lines.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct {
+    bool (*visit)(const Mapping *mapping, void *data);
+    void *data;
+} MapsWalk;
+
+/* "start-end rwxp offset device inode name" */
+static bool parse_line(char *line, void *data) {
+    const MapsWalk *walk = data;
+    Mapping mapping = {.start = strtoull(line, &line, 16)};
+    mapping.end = strtoull(line + 1, &line, 16);
+    mapping.protection = (line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0) |
+                         (line[3] == 'x' ? PROT_EXEC : 0);
+    mapping.shared = line[4] == 's';
+    for (int field = 0; field < 4; field++) {
+        line += strspn(line, " ");
+        line += strcspn(line, " ");
+    }
+    mapping.name = line + strspn(line, " ");
+    return walk->visit(&mapping, walk->data);
+}
+
+void maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data) {
+    MapsWalk walk = {visit, data};
+    lines_each("/proc/self/maps", parse_line, &walk);
+}
+
+void *maps_create(size_t bytes, size_t alignment) {
+    size_t spare = alignment > (size_t)getpagesize() ? alignment : 0;
+    char *raw =
+        mmap(NULL, bytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (raw == MAP_FAILED)
+        return NULL;
+    if (!spare)
+        return raw;
+    size_t lead = align_up((uintptr_t)raw, alignment) - (uintptr_t)raw;
+    if (lead)
+        munmap(raw, lead);
+    munmap(raw + lead + bytes, spare - lead);
+    return raw + lead;
+}

@@ -1,0 +1,33 @@
+/* The loaded executable and libraries. */
+#pragma once
+
+#include "shim/base/spans.h"
+
+#include <link.h>
+
+typedef struct {
+    const char *path; /* "" for the executable; valid while the object stays loaded */
+    uintptr_t bias;   /* what the loader added to its link-time addresses */
+    Span span;        /* holds at least the segment that was asked about */
+} Object;
+
+/* Call once, before any thread starts. */
+void objects_init(void);
+
+/* The object whose image holds `address`. Takes no lock that a running constructor holds. */
+bool objects_find(const void *address, Object *object);
+
+/* The path of the loaded library with this file name, or null. */
+const char *objects_locate(const char *library);
+
+/* What code at an address is, for deciding where its allocations go. */
+typedef enum {
+    CODE_PROGRAM,
+    CODE_DRIVER,   /* the driver, and tools that run inside its calls */
+    CODE_GLIBC,    /* its structures are used in a forked child before the heap is restored */
+    CODE_EXCLUDED, /* named by UMSHIM_EXCLUDE */
+    CODE_OFFLOAD,  /* libgomp's CUDA plugin */
+} CodeRole;
+
+/* Cached: a few nanoseconds. */
+CodeRole objects_role(const void *code);
