@@ -1,0 +1,179 @@
+#include "shim/heap/allocation.h"
+
+#include "shim/base/log.h"
+#include "shim/base/maps.h"
+#include "shim/base/next.h"
+#include "shim/heap/ranges.h"
+
+/* A record is one word: size, offset within its unit, marks. */
+#define OFFSET_SHIFT 8
+#define SIZE_SHIFT 20
+#define MARKS_MASK 0xffU
+
+#define WORD_BITS 64
+
+struct Ledger {
+    unsigned shift;
+    size_t units;
+    size_t mapped_bytes;
+    _Atomic size_t longest;    /* bounds the search back from an interior pointer */
+    _Atomic uint64_t *records; /* one a unit */
+    _Atomic uint64_t starts[]; /* one bit a unit */
+};
+
+static const unsigned grain_shifts[GRAIN_COUNT] = {[GRAIN_FINE] = 6, [GRAIN_PAGE] = 12};
+
+size_t allocation_unit(Grain grain) {
+    return (size_t)1 << grain_shifts[grain];
+}
+
+Ledger *allocation_ledger(Block *block, Grain grain) {
+    size_t units = block->size >> grain_shifts[grain];
+    Ledger *ledger = block->ledgers[grain];
+    if (ledger && ledger->units >= units)
+        return ledger;
+    size_t words = units / WORD_BITS;
+    size_t bytes = sizeof *ledger + (words + units) * sizeof(uint64_t);
+    ledger = maps_create(bytes, 0);
+    if (!ledger)
+        return NULL;
+    ledger->shift = grain_shifts[grain];
+    ledger->units = units;
+    ledger->mapped_bytes = bytes;
+    ledger->records = ledger->starts + words;
+    return block->ledgers[grain] = ledger;
+}
+
+void allocation_discard_ledgers(Block *block) {
+    size_t header = (size_t)getpagesize();
+    for (Grain grain = 0; grain < GRAIN_COUNT; grain++) {
+        Ledger *ledger = block->ledgers[grain];
+        if (ledger)
+            next.madvise((char *)ledger + header, ledger->mapped_bytes - header, MADV_DONTNEED);
+    }
+}
+
+static void note_size(Ledger *ledger, size_t size) {
+    if (ledger && size > RELAXED_LOAD(&ledger->longest))
+        RELAXED_STORE(&ledger->longest, size);
+}
+
+static void flip_start(Ledger *ledger, size_t unit) {
+    _Atomic uint64_t *word = &ledger->starts[unit / WORD_BITS];
+    RELAXED_STORE(word, RELAXED_LOAD(word) ^ ((uint64_t)1 << (unit % WORD_BITS)));
+}
+
+void allocation_add(Block *block, char *start, size_t size) {
+    uint64_t record = (uint64_t)size << SIZE_SHIFT | MARK_LIVE;
+    Ledger *ledger = block->ledger;
+    if (!ledger) {
+        RELAXED_STORE(&block->direct_start, start);
+        atomic_store_explicit(&block->direct_record, record, memory_order_release);
+        return;
+    }
+    size_t offset = (size_t)(start - block->base);
+    size_t unit = offset >> ledger->shift;
+    note_size(ledger, size);
+    RELAXED_STORE(&ledger->records[unit], record | (offset - (unit << ledger->shift))
+                                                       << OFFSET_SHIFT);
+    flip_start(ledger, unit);
+}
+
+void allocation_resize(const Allocation *allocation, size_t size) {
+    note_size(allocation->block->ledger, size);
+    uint64_t kept = RELAXED_LOAD(allocation->record) & ((1U << SIZE_SHIFT) - 1);
+    RELAXED_STORE(allocation->record,
+                  (uint64_t)size << SIZE_SHIFT | (kept & ~(uint64_t)MARK_PREFETCHED));
+}
+
+void allocation_remove(const Allocation *allocation) {
+    if (!atomic_exchange(allocation->record, 0))
+        log_fatal("free(%p): two threads freed it at once", (void *)allocation->start);
+    Ledger *ledger = allocation->block->ledger;
+    if (ledger)
+        flip_start(ledger, (size_t)(allocation->record - ledger->records));
+}
+
+static bool read_record(Block *block, Ledger *ledger, size_t unit, Allocation *allocation) {
+    _Atomic uint64_t *place = ledger ? &ledger->records[unit] : &block->direct_record;
+    uint64_t record = atomic_load_explicit(place, memory_order_acquire);
+    size_t offset = (record & ((1U << SIZE_SHIFT) - 1)) >> OFFSET_SHIFT;
+    *allocation = (Allocation){
+        .block = block,
+        .start = ledger ? block->base + (unit << ledger->shift) + offset
+                        : RELAXED_LOAD(&block->direct_start),
+        .size = record >> SIZE_SHIFT,
+        .marks = record & MARKS_MASK,
+        .record = place,
+    };
+    return record != 0;
+}
+
+bool allocation_at(Block *block, const void *start, Allocation *allocation) {
+    Ledger *ledger = block->ledger;
+    size_t unit = ledger ? ((uintptr_t)start - (uintptr_t)block->base) >> ledger->shift : 0;
+    return (!ledger || unit < ledger->units) && read_record(block, ledger, unit, allocation) &&
+           allocation->start == start;
+}
+
+/* The last start at or before `unit`, or SIZE_MAX. */
+static size_t start_before(Ledger *ledger, size_t unit) {
+    size_t reach = (RELAXED_LOAD(&ledger->longest) >> ledger->shift) + 1;
+    size_t lowest = (unit - size_min(unit, reach)) / WORD_BITS;
+    size_t index = unit / WORD_BITS;
+    uint64_t word = RELAXED_LOAD(&ledger->starts[index]) & (UINT64_MAX >> (63 - unit % WORD_BITS));
+    while (!word && index > lowest)
+        word = RELAXED_LOAD(&ledger->starts[--index]);
+    return word ? index * WORD_BITS + 63 - (size_t)__builtin_clzl(word) : SIZE_MAX;
+}
+
+static bool find_in(Block *block, uintptr_t address, Allocation *allocation) {
+    Ledger *ledger = block->ledger;
+    size_t unit = 0;
+    if (ledger) {
+        unit = (address - (uintptr_t)block->base) >> ledger->shift;
+        if (unit >= ledger->units || (unit = start_before(ledger, unit)) == SIZE_MAX)
+            return false;
+    }
+    return read_record(block, ledger, unit, allocation) &&
+           address - (uintptr_t)allocation->start < allocation->size;
+}
+
+bool allocation_find(uintptr_t address, Allocation *allocation) {
+    Block *block = ranges_find(address);
+    return block && find_in(block, address, allocation);
+}
+
+bool allocation_mark(const Allocation *allocation, unsigned marks) {
+    uint64_t record = RELAXED_LOAD(allocation->record);
+    while (record && (record & marks) != marks)
+        if (atomic_compare_exchange_weak(allocation->record, &record, record | marks))
+            return true;
+    return false;
+}
+
+bool allocation_next(Block *block, Span within, Allocation *allocation) {
+    Ledger *ledger = block->ledger;
+    bool first = !allocation->block;
+    if (!ledger)
+        return first && read_record(block, NULL, 0, allocation) &&
+               span_overlaps(allocation_span(allocation), within);
+    if (first && find_in(block, within.start, allocation))
+        return true;
+
+    size_t unit = first ? (within.start - (uintptr_t)block->base) >> ledger->shift
+                        : (size_t)(allocation->record - ledger->records) + 1;
+    size_t end =
+        size_min(((within.end - 1 - (uintptr_t)block->base) >> ledger->shift) + 1, ledger->units);
+    while (unit < end) {
+        uint64_t word = RELAXED_LOAD(&ledger->starts[unit / WORD_BITS]) >> (unit % WORD_BITS);
+        unit = word ? unit + (size_t)__builtin_ctzl(word) : align_up(unit + 1, WORD_BITS);
+        if (word && unit < end) {
+            if (read_record(block, ledger, unit, allocation) &&
+                span_overlaps(allocation_span(allocation), within))
+                return true;
+            unit++;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,36 @@
+/* jemalloc arenas that carve allocations out of chunks. */
+#pragma once
+
+#include "shim/heap/allocation.h"
+#include "shim/observe/counters.h"
+
+/* Two of this size fit in a chunk. Larger allocations get a block of their own. */
+#define ARENA_LARGEST (28 * MIB)
+#define ARENA_LARGEST_ALIGNMENT GRANULE
+
+typedef struct {
+    size_t size;
+    size_t alignment; /* a power of two, or 0 */
+    bool growing;     /* realloc is making it a little larger, and may well do so again */
+} Request;
+
+typedef struct {
+    char *start;
+    size_t dirty; /* how many of its first bytes may not be zero */
+} Grant;
+
+/* A null start comes with the reason. */
+Grant arena_allocate(MemoryKind kind, const Request *request, Fallback *why);
+
+/* The reserve is one block that serves every size and is never given back. */
+Fallback arena_reserve(MemoryKind kind, size_t bytes);
+Grant arena_allocate_reserved(const Request *request);
+
+/* In place. */
+bool arena_resize(const Allocation *allocation, size_t size);
+
+void arena_free(const Allocation *allocation);
+
+/* For fork. No arena changes in between. */
+void arena_lock_all(void);
+void arena_unlock_all(bool in_child);

@@ -1,0 +1,198 @@
+#include "shim/heap/heap.h"
+
+#include "shim/base/guard.h"
+#include "shim/base/log.h"
+#include "shim/base/next.h"
+#include "shim/base/objects.h"
+#include "shim/base/units.h"
+#include "shim/heap/direct.h"
+#include "shim/heap/pool.h"
+#include "shim/heap/quarantine.h"
+#include "shim/heap/ranges.h"
+#include "shim/heap/registry.h"
+#include "shim/observe/profile.h"
+
+#define MOST_WATCHERS 4
+
+static void (*watchers[MOST_WATCHERS])(Span span);
+static size_t watcher_count;
+
+void heap_watch(void (*notify)(Span span)) {
+    watchers[watcher_count++] = notify;
+}
+
+/* libstdc++'s emergency pool would make every C++ program set up an arena. */
+static bool is_emergency_pool(const void *caller) {
+    Object object;
+    return objects_find(caller, &object) && starts_with(file_name(object.path), "libstdc++");
+}
+
+static Fallback screen(const Request *request, const void *caller) {
+    if (guard_depth)
+        return FALLBACK_DRIVER;
+    switch (objects_role(caller)) {
+    case CODE_DRIVER:
+        return FALLBACK_DRIVER;
+    case CODE_GLIBC:
+        return FALLBACK_RUNTIME;
+    case CODE_EXCLUDED:
+        return FALLBACK_EXCLUDED;
+    default:
+        break;
+    }
+    if (UNLIKELY(RELAXED_LOAD(&startup_state) == STARTUP_LOADING) && is_emergency_pool(caller))
+        return FALLBACK_RUNTIME;
+    if (request->size > option(OPTION_MAX_SIZE))
+        return FALLBACK_MAX_SIZE;
+    return (request->size | request->alignment) > LARGEST_ALLOCATION ? FALLBACK_NO_MEMORY
+                                                                     : FALLBACK_NONE;
+}
+
+void heap_reserve(void) {
+    static atomic_bool taken;
+    size_t bytes = option(OPTION_RESERVE);
+    if (!bytes || !startup_running() || atomic_exchange(&taken, true))
+        return;
+    Fallback why = arena_reserve(startup.plan.kind, bytes);
+    if (why && startup_running())
+        log_line(LOG_WARN, "cannot reserve %s of %s memory (UMSHIM_RESERVE): %s",
+                 units_format(bytes).text, memory_kind_name(startup.plan.kind),
+                 why == FALLBACK_LIMIT || why == FALLBACK_PIN_LIMIT ? "that passes its limit"
+                                                                    : "there is not that much");
+}
+
+static Grant take(MemoryKind kind, const Request *request) {
+    Fallback why = FALLBACK_NONE;
+    bool carved = request->size <= ARENA_LARGEST && request->alignment <= ARENA_LARGEST_ALIGNMENT;
+    Grant grant = (carved ? arena_allocate : direct_allocate)(kind, request, &why);
+    if (UNLIKELY(!grant.start)) {
+        counters_fall_back(why, request->size);
+        source_explain(kind, why);
+    }
+    return grant;
+}
+
+static Grant take_best(const Request *request) {
+    if (UNLIKELY(RELAXED_LOAD(&startup_state) == STARTUP_UNDECIDED)) {
+        startup_decide();
+        heap_reserve();
+    }
+    if (!startup_running())
+        return take(MEMORY_UNREGISTERED, request);
+    Grant grant = arena_allocate_reserved(request);
+    if (!grant.start)
+        grant = take(startup.plan.kind, request);
+    if (!grant.start && startup.plan.kind != startup.plan.host_kind && startup_running())
+        grant = take(startup.plan.host_kind, request);
+    return grant;
+}
+
+void heap_zero(Block *block, char *start, size_t size) {
+    /* Dropping ordinary pages leaves a barely touched array barely resident, as glibc does. */
+    if (size > ARENA_LARGEST && adoption_try_hold_off()) {
+        char *first = (char *)align_up((uintptr_t)start, GRANULE);
+        size_t whole = align_down((size_t)(start + size - first), GRANULE);
+        bool dropped = block_is_plain(block) && !next.madvise(first, whole, MADV_DONTNEED);
+        adoption_allow();
+        if (dropped) {
+            memset(first + whole, 0, (size_t)(start + size - first) - whole);
+            size = (size_t)(first - start);
+        }
+    }
+    memset(start, 0, size);
+}
+
+void *heap_allocate(const Request *request, bool zero, const void *caller) {
+    Fallback why = screen(request, caller);
+    if (why) {
+        counters_fall_back(why, request->size);
+        return NULL;
+    }
+    int saved_errno = errno;
+    uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
+    Grant grant = take_best(request);
+    if (zero && grant.dirty)
+        heap_zero(ranges_find((uintptr_t)grant.start), grant.start, grant.dirty);
+    if (UNLIKELY(profile_enabled) && grant.start)
+        profile_allocation(ranges_find((uintptr_t)grant.start)->kind, request->size, caller, began);
+    errno = saved_errno;
+    return grant.start;
+}
+
+Allocation heap_allocation(Block *block, void *start, const char *call) {
+    Allocation allocation;
+    if (LIKELY(allocation_at(block, start, &allocation) && !(allocation.marks & MARK_HELD)))
+        return allocation;
+    if (allocation_find((uintptr_t)start, &allocation) && !(allocation.marks & MARK_HELD))
+        log_fatal("%s(%p): invalid pointer, %td bytes into the allocation at %p", call, start,
+                  (char *)start - allocation.start, (void *)allocation.start);
+    log_fatal("%s(%p): double free or invalid pointer: nothing is allocated there", call, start);
+}
+
+static void release(const Allocation *allocation) {
+    if (allocation->block->ledger)
+        arena_free(allocation);
+    else
+        direct_free(allocation);
+}
+
+static void release_held(void *start) {
+    Allocation allocation;
+    allocation_at(ranges_find((uintptr_t)start), start, &allocation);
+    release(&allocation);
+}
+
+static void undo_marks(const Allocation *allocation) {
+    Span span = allocation_span(allocation);
+    if (allocation->marks & MARK_WATCHED && startup_running())
+        for (size_t i = 0; i < watcher_count; i++)
+            watchers[i](span);
+    /* glibc would unmap a guard page along with its large allocation. */
+    if (allocation->marks & MARK_PROTECTED) {
+        uintptr_t first = align_down(span.start, (size_t)getpagesize());
+        next.mprotect((void *)first, span.end - first, PROT_READ | PROT_WRITE);
+    }
+}
+
+void heap_free(const Allocation *allocation) {
+    int saved_errno = errno;
+    uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
+    if (UNLIKELY(allocation->marks & (MARK_WATCHED | MARK_PROTECTED)))
+        undo_marks(allocation);
+    if (UNLIKELY(quarantine_active)) {
+        allocation_mark(allocation, MARK_HELD);
+        quarantine_hold(allocation->start, allocation->size, release_held);
+    } else {
+        release(allocation);
+    }
+    if (UNLIKELY(RELAXED_LOAD(&pool_overdue)))
+        pool_settle();
+    if (UNLIKELY(profile_enabled))
+        profile_free(allocation->size, began);
+    errno = saved_errno;
+}
+
+void *heap_resize(const Allocation *allocation, size_t size) {
+    if (allocation->marks & (MARK_WATCHED | MARK_PROTECTED) || quarantine_active ||
+        size > size_min(option(OPTION_MAX_SIZE), LARGEST_ALLOCATION))
+        return NULL;
+    int saved_errno = errno;
+    void *start = NULL;
+    if (!allocation->block->ledger)
+        start = direct_resize(allocation, size);
+    else if (arena_resize(allocation, size))
+        start = allocation->start;
+    if (UNLIKELY(profile_enabled) && start)
+        profile_resize(allocation->size, size);
+    errno = saved_errno;
+    return start;
+}
+
+void heap_live_bytes(size_t bytes[MEMORY_KINDS]) {
+    memset(bytes, 0, MEMORY_KINDS * sizeof *bytes);
+    registry_lock();
+    FOR_EACH_BLOCK (block)
+        for (Allocation each = {0}; allocation_next(block, block_span(block), &each);)
+            bytes[block->kind] += each.size;
+    registry_unlock();
+}

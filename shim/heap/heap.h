@@ -1,0 +1,36 @@
+/* The heap of large allocations: which requests it takes, and which kind of memory they get.
+ * None of these changes errno. */
+#pragma once
+
+#include "shim/heap/adoption.h"
+#include "shim/heap/arena.h"
+#include "shim/heap/startup.h"
+
+/* Null means that the request belongs on the normal heap. `caller` is a return address. */
+void *heap_allocate(const Request *request, bool zero, const void *caller);
+
+/* The allocation that starts at `start`, in `block`. Aborts, naming `call`, if there is none. */
+Allocation heap_allocation(Block *block, void *start, const char *call);
+
+void heap_free(const Allocation *allocation);
+
+/* Without copying. Returns the new start, or null. */
+void *heap_resize(const Allocation *allocation, size_t size);
+
+/* Makes a range of a block read as zero. */
+void heap_zero(Block *block, char *start, size_t size);
+
+/* `notify` hears of the end of each allocation that has MARK_WATCHED. Call before threads start. */
+void heap_watch(void (*notify)(Span span));
+
+/* Takes UMSHIM_RESERVE, once CUDA runs. */
+void heap_reserve(void);
+
+/* Makes every live block reachable, before the program's launch or copy. */
+static inline void heap_expose(void) {
+    if (UNLIKELY(adoption_due))
+        adoption_run();
+}
+
+/* The bytes of the live allocations of each kind. */
+void heap_live_bytes(size_t bytes[MEMORY_KINDS]);

@@ -1,0 +1,224 @@
+#include "shim/heap/pool.h"
+
+#include "shim/base/guard.h"
+#include "shim/base/next.h"
+#include "shim/heap/adoption.h"
+#include "shim/heap/registry.h"
+#include "shim/heap/startup.h"
+#include "shim/heap/work.h"
+
+/* One list for each size in granules; the last holds all larger blocks. */
+#define BIN_COUNT 256
+#define SETTLE_INTERVAL MILLISECOND
+/* The automatic bound always allows one chunk, and is not worked out for less. */
+#define ALWAYS_RETAINED (72 * MIB)
+
+typedef struct {
+    uint64_t occupied[BIN_COUNT / 64];
+    Block *bins[BIN_COUNT];
+} Shelf;
+
+atomic_bool pool_overdue;
+
+/* All under the registry's lock. */
+static Shelf shelves[MEMORY_KINDS];
+static size_t retained; /* idle blocks, and the unused ends of the others */
+static size_t idle_bytes;
+static uint64_t idle_count;
+
+static size_t bin_of(size_t size) {
+    return size_min(size >> GRANULE_SHIFT, BIN_COUNT - 1);
+}
+
+/* Only an unregistered block changes its kind, so its shelf is noted with it. */
+static void shelve(Block *block) {
+    Shelf *shelf = &shelves[block->shelf = block->kind];
+    size_t bin = bin_of(block->size);
+    block->previous_idle = NULL;
+    block->next_idle = shelf->bins[bin];
+    if (block->next_idle)
+        block->next_idle->previous_idle = block;
+    shelf->bins[bin] = block;
+    shelf->occupied[bin / 64] |= (uint64_t)1 << (bin % 64);
+    block->idle_order = ++idle_count;
+    block->idle_stamp = work_stamp();
+    idle_bytes += block->size;
+}
+
+static void unshelve(Block *block) {
+    Shelf *shelf = &shelves[block->shelf];
+    size_t bin = bin_of(block->size);
+    *(block->previous_idle ? &block->previous_idle->next_idle : &shelf->bins[bin]) =
+        block->next_idle;
+    if (block->next_idle)
+        block->next_idle->previous_idle = block->previous_idle;
+    if (!shelf->bins[bin])
+        shelf->occupied[bin / 64] &= ~((uint64_t)1 << (bin % 64));
+    block->idle_order = 0;
+    idle_bytes -= block->size;
+}
+
+static Block *best_fit(const Shelf *shelf, size_t least, size_t most) {
+    size_t bin = bin_of(least);
+    size_t word = bin / 64;
+    uint64_t occupied = shelf->occupied[word] & (UINT64_MAX << (bin % 64));
+    while (!occupied && ++word < COUNT_OF(shelf->occupied))
+        occupied = shelf->occupied[word];
+    if (!occupied)
+        return NULL;
+    bin = word * 64 + (size_t)__builtin_ctzl(occupied);
+    Block *best = NULL;
+    for (Block *block = shelf->bins[bin]; block; block = block->next_idle) {
+        if (block->size >= least && (!best || block->size < best->size))
+            best = block;
+        if (bin < BIN_COUNT - 1)
+            break;
+    }
+    return best && best->size <= most ? best : NULL;
+}
+
+void pool_use(Block *block, size_t used, size_t size) {
+    retained += (size - used) - (block->size - block->used_end);
+    if (used < block->used_end)
+        block->dirty_end =
+            size_max(block->dirty_end, size_min(block->written_end, block->used_end));
+    block->used_end = used;
+    if (size != block->size)
+        source_recount(block, block->kind, size);
+}
+
+static void hand_out(Block *block, size_t used) {
+    block->written_end = block->dirty_end;
+    pool_use(block, used, block->size);
+    if (block->kind == MEMORY_UNREGISTERED && !RELAXED_LOAD(&adoption_due))
+        adoption_due = true;
+}
+
+/* The heap is about to grow, so ordinary pages that nobody uses must not add to its peak. */
+static void purge_unused_pages(void) {
+    if (!source_held(MEMORY_UNREGISTERED) || !adoption_try_hold_off())
+        return;
+    registry_lock();
+    FOR_EACH_BLOCK (block) {
+        size_t from = block->used_end;
+        if (block_is_plain(block) && from < block->size && from < block->dirty_end &&
+            !next.madvise(block->base + from, block->size - from, MADV_DONTNEED))
+            block->dirty_end = from;
+    }
+    registry_unlock();
+    adoption_allow();
+}
+
+static Block *take_new(const Order *order, Fallback *why) {
+    counter_add(COUNTER_POOL_MISSES, 1);
+    purge_unused_pages();
+    Block *block = source_take(order->kind, order->fresh, why);
+    if (block || *why == FALLBACK_EXIT)
+        return block;
+    size_t idle = pool_idle_bytes();
+    bool at_limit = *why == FALLBACK_LIMIT || *why == FALLBACK_PIN_LIMIT;
+    if (!idle || (at_limit && source_room(order->kind) + idle < order->used))
+        return NULL;
+    pool_trim(0);
+    return source_take(order->kind, order->used, why);
+}
+
+Block *pool_take(const Order *order, Fallback *why) {
+    registry_lock();
+    Block *block = best_fit(&shelves[order->kind], order->used, order->most);
+    if (block) {
+        unshelve(block);
+        hand_out(block, order->used);
+        RELAXED_STORE(&counters[COUNTER_POOL_HITS], RELAXED_LOAD(&counters[COUNTER_POOL_HITS]) + 1);
+    }
+    registry_unlock();
+    if (block || !(block = take_new(order, why)))
+        return block;
+    registry_lock();
+    hand_out(block, order->used);
+    registry_unlock();
+    return block;
+}
+
+static size_t bound_for(size_t bytes) {
+    if (option(OPTION_RETAIN) != VALUE_AUTO)
+        return option(OPTION_RETAIN);
+    return bytes <= ALWAYS_RETAINED ? ALWAYS_RETAINED : size_max(plan_retain(), ALWAYS_RETAINED);
+}
+
+void pool_give(Block *block) {
+    registry_lock();
+    pool_use(block, 0, block->size);
+    shelve(block);
+    size_t now = retained;
+    registry_unlock();
+    size_t bound = bound_for(now);
+    if (UNLIKELY(now > bound))
+        pool_overdue = !pool_trim(bound);
+}
+
+void pool_settle(void) {
+    static _Atomic uint64_t next_try;
+    uint64_t now = clock_now();
+    if (now < RELAXED_LOAD(&next_try))
+        return;
+    RELAXED_STORE(&next_try, now + SETTLE_INTERVAL);
+    pool_overdue = !pool_trim(bound_for(SIZE_MAX));
+}
+
+static Block *oldest_idle(void) {
+    Block *oldest = NULL;
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        for (size_t bin = 0; bin < BIN_COUNT; bin++)
+            for (Block *block = shelves[kind].bins[bin]; block; block = block->next_idle)
+                if (!oldest || block->idle_order < oldest->idle_order)
+                    oldest = block;
+    return oldest;
+}
+
+static Remains withdraw(Block *block) {
+    unshelve(block);
+    retained -= block->size;
+    return source_withdraw(block);
+}
+
+bool pool_trim(size_t keep) {
+    if (guard_depth || !adoption_try_hold_off())
+        return false;
+    uint64_t safe_below = 0; /* blocks with a lower stamp are out of the GPU's use */
+    bool stuck = false;
+    while (!stuck) {
+        registry_lock();
+        Block *block = retained > keep ? oldest_idle() : NULL;
+        uint64_t stamp = block ? block->idle_stamp : 0;
+        Remains remains = block && stamp < safe_below ? withdraw(block) : (Remains){0};
+        registry_unlock();
+        if (!block)
+            break;
+        if (remains.size)
+            source_release(&remains);
+        else if (work_passed(stamp))
+            safe_below = stamp + 1;
+        else
+            stuck = true;
+    }
+    adoption_allow();
+    return !stuck;
+}
+
+size_t pool_idle_bytes(void) {
+    registry_lock();
+    size_t bytes = idle_bytes;
+    registry_unlock();
+    return bytes;
+}
+
+void pool_forget_driver_blocks(void) {
+    for (Block *block = registry_first(), *following = NULL; block; block = following) {
+        following = block->next;
+        if (block->idle_order && block->kind != MEMORY_UNREGISTERED && !block->inherited) {
+            Remains remains = withdraw(block);
+            source_release(&remains);
+        }
+    }
+}
