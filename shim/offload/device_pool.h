@@ -1,0 +1,24 @@
+/* Reuses libgomp's device allocations: it makes and frees two for every region. */
+#pragma once
+
+#include "cuda/abi.h"
+#include "shim/base/common.h"
+
+/* An idle allocation of the current context that suits `bytes`, or 0. */
+CUdeviceptr device_pool_take(size_t bytes);
+
+/* libgomp has been given a new allocation, which the pool may keep when it is freed. */
+void device_pool_note(CUdeviceptr pointer, size_t bytes);
+
+/* Returns whether the pool kept it. If not, the caller frees it. */
+bool device_pool_keep(CUdeviceptr pointer);
+
+/* Frees all that is idle. Returns whether there was any. */
+bool device_pool_drain(void);
+
+/* Whether a call that gave `result` is worth making again, now that the pool has been drained. */
+static inline bool device_pool_yields(CUresult result) {
+    return UNLIKELY(result == CUDA_ERROR_OUT_OF_MEMORY) && device_pool_drain();
+}
+
+void device_pool_forget_context(CUcontext context);
