@@ -1,0 +1,73 @@
+# Targets: all, check, check-gpu, bench, bench-gpu, demo, lint, install, uninstall, dist, deb, clean.
+#   MANAGED=0   leaves out managed memory, for shared GPUs where it is not allowed
+#   BUILD=dir   keeps a build apart
+
+VERSION := 0.1.0
+BUILD ?= build
+MANAGED ?= 1
+
+CFLAGS ?= -O2 -g
+LTO ?= -flto=auto
+LD := $(shell $(CC) -print-prog-name=ld)
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+JEMALLOC_ARCHIVE ?= $(shell $(CC) -print-file-name=libjemalloc_pic.a)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wcast-qual -Wundef -Wstrict-prototypes \
+	-Wmissing-prototypes -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+DEFINES := -D_GNU_SOURCE -DUMSHIM_MANAGED=$(MANAGED) -DUMSHIM_VERSION='"$(VERSION)"'
+COMMON_CFLAGS = -std=gnu11 -I. $(DEFINES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+# The compiler must assume nothing about the allocation functions that are being defined.
+SHIM_CFLAGS = $(COMMON_CFLAGS) $(LTO) -fPIC -fvisibility=hidden -ftls-model=initial-exec \
+	-fno-semantic-interposition -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free \
+	-fno-builtin-realloc -fasynchronous-unwind-tables
+HARDENING := -Wl,-z,defs,-z,relro,-z,now
+
+sources = $(wildcard $(addsuffix /*.c,$1) $(addsuffix /*.S,$1))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $1))
+
+CORE_SOURCES := $(call sources,cuda shim/base shim/observe shim/heap)
+LIBRARY_SOURCES := $(CORE_SOURCES) $(call sources,shim/gpu shim/offload shim/report shim/hook)
+LAUNCHER_SOURCES := $(call sources,cuda shim/base shim/cli) shim/heap/plan.c
+JEMALLOC := $(BUILD)/obj/private-jemalloc.o
+PRODUCT := $(BUILD)/libumshim.so $(BUILD)/umshim-launcher $(BUILD)/umrun
+
+.PHONY: all clean FORCE
+.DELETE_ON_ERROR:
+
+all: $(PRODUCT)
+
+# Changes whenever the flags do, so that a MANAGED=0 build never holds an object from another.
+FLAGS_STAMP := $(BUILD)/obj/flags
+$(FLAGS_STAMP): export STAMP = $(CC) $(SHIM_CFLAGS) $(LDFLAGS)
+$(FLAGS_STAMP): FORCE
+	@mkdir -p $(@D)
+	@[ "$$STAMP" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$STAMP" >$@
+
+$(BUILD)/obj/%.o: %.c $(FLAGS_STAMP)
+	@mkdir -p $(@D)
+	$(CC) $(SHIM_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.S $(FLAGS_STAMP)
+	@mkdir -p $(@D)
+	$(CC) -c -o $@ $<
+
+$(JEMALLOC): scripts/privatize-jemalloc $(FLAGS_STAMP)
+	LD='$(LD)' OBJCOPY='$(OBJCOPY)' $< '$(JEMALLOC_ARCHIVE)' $@
+
+$(BUILD)/libumshim.so: $(call objects,$(LIBRARY_SOURCES)) $(JEMALLOC) shim/exports.map
+	$(CC) $(SHIM_CFLAGS) -shared $(HARDENING) -Wl,-soname,libumshim.so,-Bsymbolic-functions \
+		-Wl,--version-script=shim/exports.map $(LDFLAGS) -o $@ $(filter %.o,$^) -lm
+
+$(BUILD)/umshim-launcher: $(call objects,$(LAUNCHER_SOURCES))
+	$(CC) $(SHIM_CFLAGS) $(HARDENING) $(LDFLAGS) -o $@ $^
+
+$(BUILD)/umrun: scripts/umrun.in $(FLAGS_STAMP)
+	sed 's|@LAUNCHER@|umshim-launcher|' $< >$@
+	chmod +x $@
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/rules.mk
+-include scripts/install.mk
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,161 @@
+#include "shim/cli/doctor.h"
+
+#include "cuda/driver.h"
+#include "shim/base/objects.h"
+#include "shim/base/options.h"
+#include "shim/base/system.h"
+#include "shim/base/units.h"
+#include "shim/cli/environment.h"
+#include "shim/cli/flags.h"
+#include "shim/cli/target.h"
+#include "shim/heap/plan.h"
+
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define INDENT "           "
+
+static const char *yes_no(bool answer) {
+    return answer ? "yes" : "no";
+}
+
+static SizeText limit_text(size_t bytes) {
+    return bytes == SIZE_MAX ? (SizeText){"unlimited"} : units_format(bytes);
+}
+
+static void describe_driver(const Plan *plan) {
+    Object driver = {.path = DRIVER_LIBRARY};
+    objects_find(cu.init, &driver);
+    printf("Driver     CUDA %d.%d, %s\n", plan->driver_version / 1000,
+           plan->driver_version % 1000 / 10, driver.path);
+    if (!cu.function_parameter)
+        puts(INDENT
+             "before 12.4 kernel arguments cannot be read: launches get no automatic\n" INDENT
+             "prefetch, and cannot use small, static or stack data");
+    if (!cu.context_record)
+        puts(INDENT "before 12.5 a free that gives memory back waits for the GPU");
+}
+
+static void describe_device(CUdevice device) {
+    char name[128] = "unknown";
+    size_t bytes = 0;
+    Abilities can;
+    cu.device_name(name, sizeof name, device);
+    cu.device_memory(&bytes, device);
+    printf("GPU %-7d%s, %s\n", device, name, units_format(bytes).text);
+    if (devices_describe(device, &can))
+        return;
+    const char *mechanism = can.host_page_tables ? "yes (ATS)" : "yes (HMM)";
+    printf(INDENT "managed memory: %s; concurrent access: %s; registered memory at its host "
+                  "address: %s\n" INDENT "plain malloc works in kernels: %s\n",
+           yes_no(can.managed), yes_no(can.concurrent), yes_no(can.same_pointer),
+           can.pageable ? mechanism : "no");
+}
+
+static bool describe_gpus(void) {
+    Plan plan = {0};
+    Obstacle obstacle;
+    bool usable = plan_make(&plan, &obstacle);
+    if (plan.driver_version)
+        describe_driver(&plan);
+    for (CUdevice device = 0; device < plan.device_count; device++)
+        describe_device(device);
+    if (!usable) {
+        printf("Memory     none that a GPU can use: %s\n", obstacle.text);
+        return false;
+    }
+    if (option(OPTION_MEMORY) == WANT_OFF) {
+        puts("Memory     none: UMSHIM_MEMORY is off");
+        return false;
+    }
+    printf("Memory     large allocations will be %s memory%s\n", memory_kind_name(plan.kind),
+           UMSHIM_MANAGED ? "" : " (this build has no managed memory)");
+    if (plan.abilities.pageable)
+        puts(INDENT "kernels reach malloc memory here without the shim; it still adds automatic "
+                    "prefetch,\n" INDENT
+                    "OpenACC and OpenMP without copies, and reuse of large blocks");
+    return true;
+}
+
+static void describe_limits(void) {
+    struct rlimit locked = {0};
+    getrlimit(RLIMIT_MEMLOCK, &locked);
+    printf("Limits     usable memory %s; control group %s; locked memory (ulimit -l) %s\n" INDENT
+           "the shim locks at most %s, and keeps at most %s idle\n",
+           units_format(system_usable_memory()).text, limit_text(system_cgroup_limit()).text,
+           limit_text(locked.rlim_cur).text, limit_text(plan_pin_limit()).text,
+           limit_text(plan_retain()).text);
+}
+
+static void describe_settings(void) {
+    int column = printf("Settings  ");
+    for (Option which = 0; which < OPTION_COUNT; which++) {
+        const char *text = option_text(which);
+        if (!*text)
+            continue;
+        if ((size_t)column + strlen(option_infos[which].name) + strlen(text) > 88)
+            column = printf("\n%10s", "");
+        column += printf(" %s=%s", option_infos[which].name, text);
+    }
+    putchar('\n');
+}
+
+static bool describe_program(const char *name) {
+    char path[PATH_MAX];
+    if (!target_find(name, path)) {
+        printf("Program    %s: %s\n", name, strerror(errno));
+        return false;
+    }
+    const char *obstacle = target_obstacle(path);
+    if (!obstacle && values_names_match(option_text(OPTION_EXCLUDE), path))
+        obstacle = "is named in UMSHIM_EXCLUDE";
+    if (obstacle) {
+        printf("Program    %s cannot be shimmed: it %s\n", path, obstacle);
+        return false;
+    }
+    if (image_class(path) == ELFCLASSNONE) {
+        printf("Program    %s is a script: its interpreter, and each program that it starts, is "
+               "shimmed\n",
+               path);
+        return true;
+    }
+    Verdict verdict = target_judge(path);
+    printf("Program    %s can be shimmed\n" INDENT "CUDA starts %s, because %s\n", path,
+           verdict.starts_early ? "at its first large allocation"
+                                : "only if it calls cuInit itself",
+           verdict.reason);
+    return true;
+}
+
+/* In a process of its own, so that a crash is a finding too. */
+static bool self_test(void) {
+    char self[PATH_MAX];
+    char *arguments[] = {self, SELF_TEST_FLAG, NULL};
+    pid_t child = 0;
+    int status = 0;
+    fputs("Self-test  ", stdout);
+    fflush(stdout);
+    unsetenv(OPTION_PREFIX "EXCLUDE");
+    if (!realpath(THIS_PROGRAM, self) || !environment_prepare() ||
+        posix_spawn(&child, self, NULL, NULL, arguments, environ) ||
+        waitpid(child, &status, 0) < 0) {
+        puts("FAILED: it could not be started");
+        return false;
+    }
+    if (WIFSIGNALED(status))
+        printf("FAILED: %s\n", strsignal(WTERMSIG(status)));
+    return status == 0;
+}
+
+int doctor_run(const char *program) {
+    puts("umshim     " UMSHIM_VERSION);
+    bool gpus_ready = describe_gpus();
+    describe_limits();
+    describe_settings();
+    bool program_ready = !program || describe_program(program);
+    return gpus_ready && self_test() && program_ready ? EXIT_SUCCESS : EXIT_FAILURE;
+}

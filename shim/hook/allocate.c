@@ -1,0 +1,45 @@
+#include "shim/hook/allocate.h"
+
+#include "shim/heap/heap.h"
+#include "shim/hook/process.h"
+#include "shim/observe/profile.h"
+
+static void *serve(const Request *request, bool zero, const void *caller) {
+    if (UNLIKELY(!process_active))
+        process_init();
+    if (UNLIKELY(profile_enabled))
+        profile_request(request->size);
+    bool large = process_active && request->size >= option(OPTION_THRESHOLD);
+    return large ? heap_allocate(request, zero, caller) : NULL;
+}
+
+void *allocate_large(size_t size, size_t alignment, bool zero, const void *caller) {
+    return serve(&(Request){.size = size, .alignment = alignment}, zero, caller);
+}
+
+void allocate_free(Block *block, void *pointer) {
+    Allocation allocation = heap_allocation(block, pointer, "free");
+    heap_free(&allocation);
+}
+
+size_t allocate_usable_size(Block *block, void *pointer) {
+    return heap_allocation(block, pointer, "malloc_usable_size").size;
+}
+
+void *allocate_move(Block *block, void *pointer, size_t size, const void *caller,
+                    void *(*normal)(size_t size)) {
+    Allocation old = heap_allocation(block, pointer, "realloc");
+    void *moved = NULL;
+    if (size) {
+        if (size >= option(OPTION_THRESHOLD) && (moved = heap_resize(&old, size)))
+            return moved;
+        Request request = {.size = size,
+                           .growing = size > old.size && size - old.size < old.size / 4};
+        moved = serve(&request, false, caller);
+        if (!moved && !(moved = normal(size)))
+            return size <= old.size ? pointer : NULL;
+        memcpy(moved, pointer, size_min(size, old.size));
+    }
+    heap_free(&old);
+    return moved;
+}

@@ -1,0 +1,118 @@
+/* The functions behind umshim.h. */
+#include "shim/base/log.h"
+#include "shim/gpu/prefetch.h"
+#include "shim/heap/heap.h"
+#include "shim/heap/pool.h"
+#include "shim/heap/visit.h"
+#include "shim/heap/work.h"
+#include "shim/hook/process.h"
+
+#define UMSHIM_FUNCTION(result, name, parameters, arguments, absent) EXPORT result name parameters;
+#include "shim/api/umshim.h"
+
+_Static_assert(UMSHIM_KIND_MANAGED == MEMORY_MANAGED + 1, "the kinds are listed in one order");
+
+int umshim_active(void) {
+    process_init();
+    return process_active;
+}
+
+int umshim_kind(const void *pointer) {
+    Allocation allocation;
+    bool live = allocation_find((uintptr_t)pointer, &allocation) && !(allocation.marks & MARK_HELD);
+    return live ? (int)allocation.block->kind + 1 : UMSHIM_KIND_NONE;
+}
+
+int umshim_set(const char *name, const char *value) {
+    if (!umshim_active())
+        return UMSHIM_ABSENT;
+    if (!name || !value)
+        return UMSHIM_INVALID;
+    Complaint complaint;
+    Option which = options_find(name, strlen(name), &complaint);
+    if (which != OPTION_COUNT && !option_infos[which].tunable)
+        return UMSHIM_FIXED;
+    if (which == OPTION_COUNT || !options_set(which, value, &complaint)) {
+        log_line(LOG_WARN, "umshim_set: %s", complaint.text);
+        return UMSHIM_INVALID;
+    }
+    process_apply_settings();
+    if (which == OPTION_RETAIN)
+        pool_overdue = !pool_trim(plan_retain());
+    return UMSHIM_OK;
+}
+
+/* Sets `*managed` if there is anything for the driver to do. */
+static int check_hint(Span span, int device, bool *managed) {
+    Allocation allocation;
+    *managed = false;
+    if (!umshim_active())
+        return UMSHIM_ABSENT;
+    if (!span_size(span) || !allocation_find(span.start, &allocation))
+        return UMSHIM_OK;
+    if (span.end < span.start || !span_contains(allocation_span(&allocation), span) ||
+        device < UMSHIM_HOST || (startup_running() && device >= startup.plan.device_count))
+        return UMSHIM_INVALID;
+    *managed = allocation.block->kind == MEMORY_MANAGED && prefetch_yield(span);
+    return UMSHIM_OK;
+}
+
+int umshim_prefetch(const void *pointer, size_t bytes, int device, void *stream) {
+    bool managed = false;
+    int status = check_hint(span_of(pointer, bytes), device, &managed);
+    if (!managed)
+        return status;
+    Prefetcher prefetcher = {stream ? stream : CU_STREAM_LEGACY, device, .device_known = true};
+    return prefetch_span(&prefetcher, span_of(pointer, bytes)) ? UMSHIM_FAILED : UMSHIM_OK;
+}
+
+int umshim_advise(const void *pointer, size_t bytes, int advice, int device) {
+    if (umshim_active() && (advice < UMSHIM_SET_READ_MOSTLY || advice > UMSHIM_UNSET_ACCESSED_BY))
+        return UMSHIM_INVALID;
+    bool managed = false;
+    int status = check_hint(span_of(pointer, bytes), device, &managed);
+    if (!managed)
+        return status;
+    Visit visit;
+    bool failed =
+        visit_begin(&visit, startup_context()) || memory_advise(pointer, bytes, advice, device);
+    visit_end(&visit);
+    return failed ? UMSHIM_FAILED : UMSHIM_OK;
+}
+
+int umshim_trim(size_t keep) {
+    if (!umshim_active())
+        return UMSHIM_ABSENT;
+    return pool_trim(keep) || (!guard_depth && work_wait() && pool_trim(keep)) ? UMSHIM_OK
+                                                                               : UMSHIM_FAILED;
+}
+
+/* `suffix` is "bytes" for the sum, or a kind. */
+static int64_t by_kind(const size_t values[MEMORY_KINDS], const char *suffix) {
+    size_t sum = 0;
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
+        if (!strcmp(suffix, memory_kind_name(kind)))
+            return (int64_t)values[kind];
+        sum += values[kind];
+    }
+    return strcmp(suffix, "bytes") ? -1 : (int64_t)sum;
+}
+
+int64_t umshim_counter(const char *name) {
+    if (!umshim_active() || !name)
+        return -1;
+    for (Counter which = 0; which < COUNTER_COUNT; which++)
+        if (!strcmp(name, counter_names[which]))
+            return (int64_t)counters[which];
+    if (!strcmp(name, "idle_bytes"))
+        return (int64_t)pool_idle_bytes();
+    size_t values[MEMORY_KINDS];
+    if (starts_with(name, "live_"))
+        heap_live_bytes(values);
+    else if (starts_with(name, "held_"))
+        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+            values[kind] = source_held(kind);
+    else
+        return -1;
+    return by_kind(values, strchr(name, '_') + 1);
+}

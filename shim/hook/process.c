@@ -1,0 +1,85 @@
+#include "shim/hook/process.h"
+
+#include "shim/base/guard.h"
+#include "shim/base/log.h"
+#include "shim/base/next.h"
+#include "shim/base/objects.h"
+#include "shim/gpu/registrations.h"
+#include "shim/heap/fork.h"
+#include "shim/heap/startup.h"
+#include "shim/hook/operators.h"
+#include "shim/observe/output.h"
+#include "shim/observe/profile.h"
+#include "shim/observe/trace.h"
+#include "shim/offload/hints.h"
+#include "shim/offload/presence.h"
+#include "shim/report/report.h"
+
+#include <sys/auxv.h>
+
+_Atomic size_t process_small_below;
+bool process_active;
+void *(*process_realloc)(void *pointer, size_t size) = realloc;
+
+static bool initialized;
+
+void process_apply_settings(void) {
+    /* A profile counts the small requests too. */
+    size_t threshold = profile_enabled ? 0 : option(OPTION_THRESHOLD);
+    process_small_below = process_active ? threshold : SIZE_MAX;
+    operators_apply_settings();
+}
+
+static void complain(const Complaint *complaint) {
+    log_line(LOG_WARN, "%s (ignored)", complaint->text);
+}
+
+static bool is_excluded(void) {
+    const char *names = option_text(OPTION_EXCLUDE);
+    char path[PATH_MAX] = "";
+    return *names && (values_names_match(names, (const char *)getauxval(AT_EXECFN)) ||
+                      (realpath(THIS_PROGRAM, path) && values_names_match(names, path)));
+}
+
+static void read_settings(void) {
+    options_load(complain);
+    objects_init();
+    process_realloc = next_symbol(RTLD_DEFAULT, "realloc");
+    process_active = option(OPTION_MEMORY) != WANT_OFF && !is_excluded();
+    if (!process_active)
+        return;
+    profile_enabled = option(OPTION_STATS) != OUTPUT_OFF || trace_enabled();
+    if (profile_enabled)
+        output_init();
+    operators_init();
+    registrations_init();
+    presence_init();
+    hints_init();
+    /* Every registration comes through the shim's hook, which calls this first. */
+    next.__register_atfork(fork_prepare, fork_parent, fork_child, NULL);
+}
+
+void process_init(void) {
+    if (LIKELY(initialized))
+        return;
+    next_resolve();
+    /* The loader, and a program's preinit functions, run before there is an environment. */
+    if (!environ)
+        return;
+    initialized = true;
+    Guard guard = guard_enter();
+    read_settings();
+    process_apply_settings();
+    guard_leave(guard);
+}
+
+__attribute__((constructor)) static void process_start(void) {
+    process_init();
+    if (!process_active)
+        return;
+    startup_loaded();
+    if (trace_enabled() && output_is_first_process())
+        trace_open();
+    if (option(OPTION_STATS) != OUTPUT_OFF)
+        report_arrange();
+}

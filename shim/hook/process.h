@@ -1,0 +1,19 @@
+/* The library's start and end. */
+#pragma once
+
+#include "shim/base/common.h"
+
+/* Requests below this go straight to the next allocator. 0 until the settings are read. */
+extern HIDDEN _Atomic size_t process_small_below;
+
+/* False where the shim is off, or this program is excluded. */
+extern HIDDEN bool process_active;
+
+/* The realloc that the program is bound to: its own, or the shim's. */
+extern HIDDEN void *(*process_realloc)(void *pointer, size_t size);
+
+/* Any hook may be called before the constructor, so each that needs it calls this first. */
+void process_init(void);
+
+/* After a change of the threshold. */
+void process_apply_settings(void);

@@ -1,0 +1,147 @@
+#include "shim/base/system.h"
+#include "shim/base/units.h"
+#include "shim/heap/source.h"
+#include "shim/heap/startup.h"
+#include "shim/report/formats.h"
+
+#include <unistd.h>
+
+#define SIZE(bytes) units_format(bytes).text
+#define CLASSES_PER_ROW 4
+#define BAR_WIDTH 24
+
+/* Users' text must not break the layout or drive the terminal. */
+static void put_name(FILE *out, const char *name, size_t most) {
+    for (size_t i = 0; name[i] && i < most; i++)
+        fputc((unsigned char)name[i] < ' ' ? '?' : name[i], out);
+    fputs(strlen(name) > most ? "..." : "", out);
+}
+
+static void put_start(FILE *out, const Findings *findings) {
+    fputs("umshim: ", out);
+    put_name(out, program_invocation_short_name, 60);
+    fprintf(out, ", process %d", getpid());
+    if (system_rank() >= 0)
+        fprintf(out, ", rank %d", system_rank());
+    if (startup_running())
+        fprintf(
+            out, "\nCUDA       started %zu ms in, %s, because ", startup.started_at / MILLISECOND,
+            startup.started_early ? "at the first large allocation" : "at the program's cuInit");
+    else
+        fprintf(out, "\nCUDA       %s: ",
+                startup_state < STARTUP_RUNNING ? "never started" : "not usable");
+    put_name(out, findings->reason, 240);
+    if (startup_running())
+        fprintf(out, "\n           large allocations are %s memory; start-up took %zu ms",
+                memory_kind_name(startup.plan.kind),
+                counters[COUNTER_START_NANOSECONDS] / MILLISECOND);
+    fputc('\n', out);
+}
+
+static void put_memory(FILE *out, const Findings *findings) {
+    fprintf(out, "Memory     %-13s%12s%12s%14s%12s\n", "kind", "allocations", "bytes",
+            "live at exit", "peak held");
+    for (MemoryKind kind = MEMORY_KINDS; kind-- > 0;)
+        if (source_peak(kind))
+            fprintf(out, "           %-13s%12zu%12s%14s%12s\n", memory_kind_name(kind),
+                    profile.served[kind].count, SIZE(profile.served[kind].bytes),
+                    SIZE(findings->live[kind]), SIZE(source_peak(kind)));
+    fprintf(out,
+            "           peak live %s; %zu of %zu blocks came from the pool; %zu driver calls took "
+            "%zu ms\n",
+            SIZE(profile.peak_bytes), counters[COUNTER_POOL_HITS],
+            counters[COUNTER_POOL_HITS] + counters[COUNTER_POOL_MISSES],
+            counters[COUNTER_DRIVER_CALLS], counters[COUNTER_DRIVER_NANOSECONDS] / MILLISECOND);
+}
+
+/* Gives the label for a section's first row, and blanks after that. */
+static const char *once(const char **label) {
+    const char *first = *label;
+    *label = "";
+    return first;
+}
+
+static void put_fallbacks(FILE *out) {
+    const char *label = "Fall-backs";
+    for (Fallback why = FALLBACK_NONE + 1; why < FALLBACK_COUNT; why++)
+        if (fallback_tallies[why].count)
+            fprintf(out, "%-11s%9s in %-7zu %s\n", once(&label), SIZE(fallback_tallies[why].bytes),
+                    fallback_tallies[why].count, fallback_names[why].explanation);
+    if (*label)
+        fputs("Fall-backs none\n", out);
+}
+
+static void put_sizes(FILE *out) {
+    size_t threshold = option(OPTION_THRESHOLD);
+    unsigned boundary = threshold ? 63 - (unsigned)__builtin_clzl(threshold) : 0;
+    size_t total = 1;
+    for (unsigned class = 0; class < PROFILE_SIZE_CLASSES; class ++)
+        total += profile.requests[class].bytes / PROFILE_SIZE_CLASSES;
+    const char *label = "Requests";
+    for (unsigned first = 0, end = 0; first < 48; first = end) {
+        size_t count = 0;
+        size_t bytes = 0;
+        do {
+            count += profile.requests[end].count;
+            bytes += profile.requests[end++].bytes;
+        } while (end != boundary && (end % CLASSES_PER_ROW || end == CLASSES_PER_ROW));
+        if (first == boundary)
+            fprintf(out, "%-11s------ threshold, %s ------\n", once(&label), SIZE(threshold));
+        if (count)
+            fprintf(out, "%-11sbelow %-7s%12zu%12s  %.*s\n", once(&label), SIZE((size_t)1 << end),
+                    count, SIZE(bytes), (int)(bytes / PROFILE_SIZE_CLASSES * BAR_WIDTH / total),
+                    "########################");
+    }
+}
+
+static void put_sites(FILE *out, const Findings *findings) {
+    const char *label = "Top sites";
+    for (const SiteFinding *site = findings->sites; site < findings->sites + findings->site_count;
+         site++) {
+        fprintf(out, "%-11s%9s in %-7zu ", once(&label), SIZE(site->bytes), site->count);
+        put_name(out, site->function, 48);
+        fputs(" (", out);
+        put_name(out, site->library, 32);
+        fputs(")\n", out);
+    }
+}
+
+static void put_traffic(FILE *out, const Findings *findings) {
+    if (startup_running())
+        fprintf(out, "Traffic    %s copied, %s of copies spared, %s prefetched, in %zu launches\n",
+                SIZE(counters[COUNTER_COPIED_BYTES]), SIZE(counters[COUNTER_SPARED_BYTES]),
+                SIZE(counters[COUNTER_PREFETCHED_BYTES]), profile.launches);
+    if (counters[COUNTER_REACHES])
+        fprintf(
+            out,
+            "           %s of small, static and stack data registered for kernels, in %zu steps\n",
+            SIZE(counters[COUNTER_REACHED_BYTES]), counters[COUNTER_REACHES]);
+    if (counters[COUNTER_FORK_COPIED_BYTES])
+        fprintf(out, "           %s copied for forked children\n",
+                SIZE(counters[COUNTER_FORK_COPIED_BYTES]));
+    const char *label = "Recopied";
+    for (const RepeatFinding *each = findings->repeats;
+         each < findings->repeats + findings->repeat_count; each++)
+        fprintf(out, "%-11sdata clauses copied the %s at %#zx (%s) %zu times\n", once(&label),
+                SIZE(each->bytes / each->count), each->address, each->place, each->count);
+}
+
+void format_text(FILE *out, const Findings *findings) {
+    put_start(out, findings);
+    put_memory(out, findings);
+    put_fallbacks(out);
+    put_sizes(out);
+    put_sites(out, findings);
+    put_traffic(out, findings);
+    fprintf(out, "Process    %s resident (peak %s), %s virtual\n", SIZE(findings->resident_bytes),
+            SIZE(findings->peak_resident_bytes), SIZE(findings->virtual_bytes));
+    if (startup_running())
+        fprintf(out,
+                "           %s of that is addresses only, mostly reserved by the driver; it costs "
+                "no memory\n",
+                SIZE(findings->reserved_bytes));
+    const char *label = "Try";
+    for (const Advice *each = findings->advice; each < findings->advice + findings->advice_count;
+         each++)
+        fprintf(out, "%-11s%s: %s\n", once(&label), each->setting, each->reason);
+}

@@ -1,0 +1,53 @@
+#include "shim/report/report.h"
+
+#include "shim/base/guard.h"
+#include "shim/base/next.h"
+#include "shim/observe/output.h"
+#include "shim/report/formats.h"
+
+#include <strings.h>
+
+/* Many programs close standard error on their way out. */
+static Output kept_stderr;
+
+static bool wants_json(void) {
+    const char *extension = strrchr(option_text(OPTION_STATS), '.');
+    return option(OPTION_STATS) == OUTPUT_JSON || (extension && !strcasecmp(extension, ".json"));
+}
+
+/* The shells and tools that a program starts would bury its report. */
+static bool has_something_to_say(void) {
+    size_t allocations = counters[COUNTER_FALLBACKS] + profile.launches;
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        allocations += profile.served[kind].count;
+    return allocations || output_is_first_process();
+}
+
+static void deliver(const char *text, size_t length) {
+    Output output = option(OPTION_STATS) == VALUE_FILE ? output_create(OPTION_STATS) : kept_stderr;
+    /* One write, so that the reports of ranks do not interleave. */
+    TEMP_FAILURE_RETRY(
+        write(output_intact(&output) ? output.descriptor : STDERR_FILENO, text, length));
+}
+
+static void report(void *unused) {
+    (void)unused;
+    if (!has_something_to_say())
+        return;
+    Guard guard = guard_enter();
+    static char text[32 * KIB];
+    Findings findings;
+    findings_gather(&findings);
+    FILE *out = fmemopen(text, sizeof text, "w");
+    if (out) {
+        (wants_json() ? format_json : format_text)(out, &findings);
+        fclose(out);
+        deliver(text, strlen(text));
+    }
+    guard_leave(guard);
+}
+
+void report_arrange(void) {
+    kept_stderr = option(OPTION_STATS) == VALUE_FILE ? NO_OUTPUT : output_keep(STDERR_FILENO);
+    next.__cxa_atexit(report, NULL, NULL);
+}
