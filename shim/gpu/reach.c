@@ -100,7 +100,9 @@ static void tell(Region region, uintptr_t address, Span mapped, bool certain, co
 
 static void open_window(Region region, uintptr_t address, bool certain, const char *kernel) {
     Span needed = needed_span(region, address);
-    if (windows_cover(needed))
+    Span gap = windows_gap(needed);
+    /* A thread's heap is mapped only as far as it has grown. */
+    if (!span_size(gap) || (gap.start > address && !regions_is_readable(gap.start)))
         return;
     if (region.kind == REGION_HEAP)
         regions_hold_heap();

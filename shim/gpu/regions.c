@@ -92,7 +92,7 @@ static void learn_thread(void) {
 }
 
 /* The kernel reads the new mask before it looks at the invalid operation. */
-static bool is_readable(uintptr_t address) {
+bool regions_is_readable(uintptr_t address) {
     return syscall(SYS_rt_sigprocmask, -1, align_down(address, 8), NULL, sizeof(uint64_t)) &&
            errno != EFAULT;
 }
@@ -109,7 +109,8 @@ Region regions_classify(uintptr_t address, bool any) {
         return (Region){REGION_HEAP, this_thread.heap};
     if (objects_find((const void *)address, &object))
         return (Region){REGION_STATIC, object.span};
-    return (Region){any && is_readable(address) ? REGION_OTHER : REGION_NONE, ALL_ADDRESSES};
+    return (Region){any && regions_is_readable(address) ? REGION_OTHER : REGION_NONE,
+                    ALL_ADDRESSES};
 }
 
 typedef struct {

@@ -32,6 +32,9 @@ static inline bool regions_plausible(const AddressSpace *space, uintptr_t word) 
  */
 Region regions_classify(uintptr_t address, bool any);
 
+/* One quick system call. */
+bool regions_is_readable(uintptr_t address);
+
 /* The mappings around `address`, within `bounds`, that are alike and can be registered. */
 Span regions_extent(uintptr_t address, Span bounds, bool *read_only);
 

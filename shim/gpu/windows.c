@@ -76,19 +76,23 @@ static Span first_gap(Span span) {
     return (Span){0};
 }
 
-bool windows_cover(Span span) {
+Span windows_gap(Span span) {
+    const Window *window = spans_find(&windows, span);
+    if (window && window->state == WINDOW_STATIC)
+        span = window->opened_with;
     if (spent_count)
         close_overlapping(span, true);
-    return span_size(first_gap(span)) == 0;
+    return first_gap(span);
 }
 
 size_t windows_open(Span span, WindowState state, bool read_only) {
     size_t added = 0;
-    windows_cover(span);
+    close_overlapping(span, true);
     for (Span gap = first_gap(span); span_size(gap); gap = first_gap((Span){gap.end, span.end})) {
         Window *window = spans_add(&windows, gap, sizeof *window);
         if (!window)
             break;
+        window->opened_with = span;
         window->state = state;
         window_count++; /* Before the driver knows: other threads' copies must wait for the lock. */
         Fallback why = source_register(gap, read_only);

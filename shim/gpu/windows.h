@@ -13,6 +13,7 @@ typedef enum {
 
 typedef struct {
     Span span;
+    Span opened_with; /* the program's own registrations may split that into several windows */
     WindowState state;
     uint64_t stamp;  /* when it was spent */
     uint64_t launch; /* the one launch that it served, or 0 */
@@ -25,8 +26,9 @@ void windows_unlock(void);
 
 /* These need the lock. */
 
-/* Whether `span` needs nothing more. Spent windows there are closed first, with a wait. */
-bool windows_cover(Span span);
+/* The first part of `span` that is still to be registered; in static data, of all that was opened
+ * with it. Spent windows there are closed first, with a wait. */
+Span windows_gap(Span span);
 
 /* Registers whatever part of `span` is not registered yet. Returns the bytes that it added. */
 size_t windows_open(Span span, WindowState state, bool read_only);

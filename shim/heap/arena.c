@@ -13,6 +13,7 @@
 
 #define CHUNK_CAPACITY (64 * MIB) /* one of jemalloc's size classes */
 #define LANE_COUNT 16
+#define PAGE_GRAIN_FROM (16 * KIB)
 #define PAGE_GRAIN_ALIGNMENT 256 /* what CUDA's libraries assume of an allocation */
 
 struct Arena {
@@ -145,7 +146,7 @@ static size_t smallest_extent(void) {
 }
 
 static size_t extent_size(const Arena *arena, size_t size) {
-    return size_max(size, arena->grain == GRAIN_PAGE ? smallest_extent() : 1);
+    return size_max(size, arena->grain == GRAIN_PAGE ? PAGE_GRAIN_FROM : 1);
 }
 
 static Grant carve(Arena *arena, const Request *request) {
@@ -198,7 +199,7 @@ static void take_own_lane(void) {
 }
 
 Grant arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
-    Grain grain = request->size < 4 * allocation_unit(GRAIN_PAGE) ? GRAIN_FINE : GRAIN_PAGE;
+    Grain grain = request->size < PAGE_GRAIN_FROM ? GRAIN_FINE : GRAIN_PAGE;
     /* Blocks become registered in place, so the two kinds share their arenas. */
     Arena *arena = &arenas[kind == MEMORY_UNREGISTERED ? MEMORY_REGISTERED : kind][grain][lane];
     *why = FALLBACK_NO_MEMORY;
@@ -226,8 +227,8 @@ Fallback arena_reserve(MemoryKind kind, size_t bytes) {
 
 Grant arena_allocate_reserved(const Request *request) {
     /* Each would take whole pages here, and threshold 0 would use the reserve up on them. */
-    if (LIKELY(!reserved) || request->size < smallest_extent() ||
-        request->size > reserve.capacity || request->alignment > ARENA_LARGEST_ALIGNMENT)
+    if (LIKELY(!reserved) || request->size < PAGE_GRAIN_FROM || request->size > reserve.capacity ||
+        request->alignment > ARENA_LARGEST_ALIGNMENT)
         return (Grant){0};
     pthread_mutex_lock(&reserve.lock);
     Grant grant = carve(&reserve, request);

@@ -9,10 +9,12 @@ _Static_assert(JEMALLOC_VERSION_MAJOR * 100 + JEMALLOC_VERSION_MINOR >= 503,
                "jemalloc 5.3 or later is needed");
 
 /* Nothing is ever purged, but a decay time of -1 would also turn off the oversize rule, which is
- * what hands back a chunk once it is wholly free. */
+ * what hands back a chunk once it is wholly free. That rule looks only at extents of four
+ * pages or more, hence the slab size. */
 const char *private_malloc_conf_2_conf_harder =
     "retain:false,narenas:1,tcache:false,lg_extent_max_active_fit:64,dss:disabled,"
-    "background_thread:false,dirty_decay_ms:10000000000000,muzzy_decay_ms:0";
+    "background_thread:false,dirty_decay_ms:10000000000000,muzzy_decay_ms:0,"
+    "slab_sizes:64-14336:8";
 
 ForkHandlers jemalloc_fork_handlers;
 

@@ -1,0 +1,56 @@
+/* tests/suites/faults.sh runs this again and again, with one driver call after another failing. */
+#include "tests/harness/cases.h"
+
+static const size_t sizes[] = {100 * KIB, 30 * MIB, 3000};
+
+/* The program's own calls may be the ones that fail, so it goes on regardless. */
+static void use_gpu(unsigned *words, size_t bytes, void *device, CUfunction kernel) {
+    unsigned count = 1;
+    unsigned *spare = words + bytes / sizeof *words - 1;
+    if (!api.cuMemcpyHtoDAsync(device, words, bytes - 4, NULL) &&
+        !api.cuMemcpyDtoHAsync(words, device, bytes - 4, NULL))
+        gpu_launch(kernel, 1, NULL, (void *[]){&spare, &count});
+    while (api.cuCtxSynchronize() == CUDA_ERROR_OUT_OF_MEMORY && count++ < 3)
+        continue;
+}
+
+CASE(the_heap_keeps_its_data, "standin UMSHIM_RETAIN=0 UMSHIM_LOG=off") {
+    unsigned *blocks[COUNT_OF(sizes)];
+    CUfunction kernel = NULL;
+    void *device = NULL;
+    unsigned *early = malloc(MIB);
+    CHECK(early);
+    if (!getenv("STANDIN_FAIL_CALL"))
+        CHECK_OWNED(early);
+    fill(early, MIB, 9);
+    gpu_load();
+    bool usable = !api.cuInit(0) && !api.cuDevicePrimaryCtxRetain(&gpu_context, 0) &&
+                  !api.cuCtxSetCurrent(gpu_context) &&
+                  !api.cuModuleLoadData(&gpu_module, KERNELS_PTX) &&
+                  !api.cuModuleGetFunction(&kernel, gpu_module, "add_one") &&
+                  !api.cuMemAlloc(&device, 30 * MIB);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        CHECK((blocks[i] = calloc(sizes[i], 1)));
+        fill(blocks[i], sizes[i], 1);
+        if (usable)
+            use_gpu(blocks[i], sizes[i], device, kernel);
+    }
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        CHECK((blocks[i] = realloc(blocks[i], 2 * sizes[i])) &&
+              counts_from(blocks[i], sizes[i] - 4, 1));
+        free(blocks[i]);
+    }
+    CHECK(counts_from(early, MIB, 9));
+    free(early);
+}
+
+CASE_SAYING(a_failing_driver_is_named_once,
+            "standin host STANDIN_FAIL_NAME=cuMemHost STANDIN_FAIL_ERROR=1",
+            "cannot get .* memory: CUDA_ERROR_INVALID_VALUE") {
+    for (int i = 0; i < 3; i++) {
+        void *block = memset(malloc(MIB), 1, MIB);
+        CHECK_NORMAL(block);
+        free(block);
+    }
+    CHECK_EQUAL(umshim_counter("fallbacks"), 3);
+}

@@ -1,0 +1,151 @@
+/* Copies and fills. Only pageable memory is dealt with before the call returns; even a plain copy
+ * of managed memory is deferred, since nothing says that it is not. */
+#include "tests/standin/memory.h"
+#include "tests/standin/streams.h"
+
+#include <stdlib.h>
+
+/* From this size the real driver's upload of pageable memory waits for the stream. */
+#define STAGING_BYTES (4 * MIB)
+
+static char *origin(const CUmemcpy3DSide *side) {
+    char *base = side->type == CU_MEMORYTYPE_HOST ? side->host : (char *)side->device;
+    return base + (side->z * side->height + side->y) * side->pitch + side->x;
+}
+
+static Span extent(const CUDA_MEMCPY3D *copy, const CUmemcpy3DSide *side) {
+    return span_of(origin(side),
+                   ((copy->depth - 1) * side->height + copy->height - 1) * side->pitch +
+                       copy->width);
+}
+
+static bool run_copy(Work *work) {
+    const CUDA_MEMCPY3D *copy = &work->copy;
+    for (size_t z = 0; z < copy->depth; z++)
+        for (size_t y = 0; y < copy->height; y++)
+            memmove(origin(&copy->to) + (z * copy->to.height + y) * copy->to.pitch,
+                    origin(&copy->from) + (z * copy->from.height + y) * copy->from.pitch,
+                    copy->width);
+    free(work->data);
+    return true;
+}
+
+/* Sets `*type` to -1 for pageable memory. */
+static CUresult classify(const CUDA_MEMCPY3D *copy, const CUmemcpy3DSide *side, int *type) {
+    Span span = extent(copy, side);
+    const Region *region = memory_find(span.start);
+    memory_check_fresh(region, span.start);
+    *type = region ? (int)region->type : -1;
+    bool valid = region ? span.end <= region->span.end : side->type != CU_MEMORYTYPE_DEVICE;
+    return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult transfer(CUDA_MEMCPY3D copy, Stream *stream, bool async) {
+    int to = 0;
+    int from = 0;
+    if (!copy.width || !copy.height || !copy.depth)
+        return CUDA_SUCCESS;
+    if (classify(&copy, &copy.to, &to) || classify(&copy, &copy.from, &from))
+        return CUDA_ERROR_INVALID_VALUE;
+    count("copied bytes", copy.width * copy.height * copy.depth);
+    Work work = {run_copy, {extent(&copy, &copy.to), extent(&copy, &copy.from)}, .copy = copy};
+    size_t source_bytes = span_size(work.uses[1]);
+    bool staged =
+        async && from < 0 && to == DEVICE && source_bytes < STAGING_BYTES && !stream->capture;
+    if (staged) {
+        work.data = memcpy(malloc(source_bytes), origin(&copy.from), source_bytes);
+        work.copy.from = (CUmemcpy3DSide){.type = CU_MEMORYTYPE_HOST,
+                                          .host = work.data,
+                                          .pitch = copy.from.pitch,
+                                          .height = copy.from.height};
+        work.uses[1] = (Span){0};
+    }
+    bool managed = to == MANAGED || from == MANAGED;
+    bool waits =
+        to < 0 || from < 0 ||
+        (!managed && (async ? to != DEVICE && from != DEVICE : to != DEVICE || from != DEVICE));
+    CUresult error = streams_submit(stream, work);
+    return error || staged || !waits || stream->capture ? error : streams_finish(stream);
+}
+
+static CUDA_MEMCPY3D line(int to_type, uintptr_t to, int from_type, uintptr_t from, size_t bytes) {
+    return (CUDA_MEMCPY3D){{.type = from_type, .host = (void *)from, .device = from},
+                           {.type = to_type, .host = (void *)to, .device = to},
+                           bytes,
+                           1,
+                           1};
+}
+
+static CUDA_MEMCPY3D sheet(const CUDA_MEMCPY2D *flat) {
+    CUDA_MEMCPY3D copy = {.width = flat->width, .height = flat->height, .depth = 1};
+    for (int i = 0; i < 2; i++) {
+        const CUmemcpy2DSide *side = i ? &flat->to : &flat->from;
+        *(i ? &copy.to : &copy.from) = (CUmemcpy3DSide){.x = side->x,
+                                                        .y = side->y,
+                                                        .type = side->type,
+                                                        .host = side->host,
+                                                        .device = side->device,
+                                                        .pitch = side->pitch};
+    }
+    return copy;
+}
+
+#define COPIES(plain, async, parameters, arguments, description)                                   \
+    STREAM_API(plain, _ptds, parameters, arguments) {                                              \
+        return transfer(description, streams_resolve(NULL, default_stream), false);                \
+    }                                                                                              \
+    STREAM_API(async, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                         \
+               (UNPARENTHESIZE arguments, stream)) {                                               \
+        return transfer(description, streams_resolve(stream, default_stream), true);               \
+    }
+
+#define LINES(plain, async, to_type, from_type)                                                    \
+    COPIES(plain, async, (uintptr_t to, uintptr_t from, size_t bytes), (to, from, bytes),          \
+           line(CU_MEMORYTYPE_##to_type, to, CU_MEMORYTYPE_##from_type, from, bytes))
+
+LINES(cuMemcpy, cuMemcpyAsync, UNIFIED, UNIFIED)
+LINES(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, DEVICE, HOST)
+LINES(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, HOST, DEVICE)
+LINES(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, DEVICE, DEVICE)
+COPIES(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *copy), (copy), sheet(copy))
+COPIES(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D *copy), (copy), *copy)
+
+#if STANDIN_VERSION >= 13000
+STREAM_API(cuMemcpyBatchAsync_v2, _ptsz,
+           (const uintptr_t *to, const uintptr_t *from, const size_t *sizes, size_t number,
+            const CUmemcpyAttributes *attributes, const size_t *firsts, size_t attribute_count,
+            CUstream stream),
+           (to, from, sizes, number, attributes, firsts, attribute_count, stream)) {
+    CUresult error =
+        attributes && firsts && attribute_count && stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    for (size_t i = 0; !error && i < number; i++)
+        error =
+            transfer(line(CU_MEMORYTYPE_UNIFIED, to[i], CU_MEMORYTYPE_UNIFIED, from[i], sizes[i]),
+                     streams_resolve(stream, default_stream), true);
+    return error;
+}
+
+STREAM_API(cuMemcpy3DBatchAsync_v2, _ptsz,
+           (size_t number, const CUDA_MEMCPY3D_BATCH_OP *copies, uint64_t flags, CUstream stream),
+           (number, copies, flags, stream)) {
+    CUresult error = flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+    for (const CUDA_MEMCPY3D_BATCH_OP *copy = copies; !error && copy < copies + number; copy++)
+        error = transfer(line(CU_MEMORYTYPE_UNIFIED, copy->to.pointer, CU_MEMORYTYPE_UNIFIED,
+                              copy->from.pointer, copy->width * copy->height * copy->depth),
+                         streams_resolve(stream, default_stream), true);
+    return error;
+}
+#endif
+
+static bool run_fill(Work *work) {
+    memset((void *)work->uses[0].start, work->arguments[0], span_size(work->uses[0]));
+    return true;
+}
+
+STREAM_API(cuMemsetD8_v2, _ptds, (uintptr_t to, uint8_t value, size_t bytes), (to, value, bytes)) {
+    const Region *region = memory_find(to);
+    if (!region || to + bytes > region->span.end)
+        return CUDA_ERROR_INVALID_VALUE;
+    return streams_submit(streams_resolve(NULL, default_stream),
+                          (Work){run_fill, {{to, to + bytes}}, .arguments = {(char)value}});
+}

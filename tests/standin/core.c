@@ -1,0 +1,237 @@
+#include "tests/standin/core.h"
+
+#include "tests/standin/memory.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+CUresult sticky_error;
+
+static pthread_mutex_t driver_lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+static pid_t initialized_in;
+static bool torn_down;
+static _Thread_local bool in_callback;
+
+static struct {
+    const char *name;
+    size_t total;
+} counts[256];
+
+void misuse(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("stand-in driver: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    _exit(99);
+}
+
+static const char *setting_text(const char *name) {
+    char variable[64];
+    snprintf(variable, sizeof variable, "STANDIN_%s", name);
+    return getenv(variable);
+}
+
+size_t setting(const char *name, size_t otherwise) {
+    const char *text = setting_text(name);
+    return text ? strtoul(text, NULL, 0) : otherwise;
+}
+
+bool device_has(const char *mask_name, CUdevice device) {
+    return setting(mask_name, 0) >> device & 1;
+}
+
+void note_in_log(const char *what, int detail) {
+    FILE *log = setting_text("LOG") ? fopen(setting_text("LOG"), "ae") : NULL;
+    if (log) {
+        fprintf(log, "%s %s %d\n", program_invocation_short_name, what, detail);
+        fclose(log);
+    }
+}
+
+static size_t *total_of(const char *name, bool add) {
+    static size_t none;
+    size_t i = 0;
+    while (counts[i].name && strcmp(counts[i].name, name) != 0)
+        i++;
+    if (add)
+        counts[i].name = name;
+    return counts[i].name ? &counts[i].total : &none;
+}
+
+void count(const char *name, size_t amount) {
+    *total_of(name, true) += amount;
+}
+
+EXPORT size_t standin_count(const char *name) {
+    lock();
+    size_t total = *total_of(name, false);
+    unlock();
+    return total;
+}
+
+void lock(void) {
+    if (pthread_mutex_lock(&driver_lock))
+        misuse("it was called from inside itself");
+}
+
+void unlock(void) {
+    pthread_mutex_unlock(&driver_lock);
+}
+
+static bool is_from_shim(const void *caller) {
+    Dl_info object;
+    return dladdr(caller, &object) && strstr(object.dli_fname, "libumshim");
+}
+
+static CUresult injected_error(const char *name, const void *caller) {
+    static size_t calls;
+    const char *failing = setting_text("FAIL_NAME");
+    size_t nth = setting("FAIL_CALL", 0);
+    if ((!failing && !nth) || !is_from_shim(caller))
+        return CUDA_SUCCESS;
+    if (++calls != nth && !(failing && starts_with(name, failing)))
+        return CUDA_SUCCESS;
+    note_in_log("failed", (int)calls);
+    return (CUresult)setting("FAIL_ERROR", CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+CUresult enter(const char *name, Needs needs, const void *caller) {
+    /* A forked child may have inherited the lock from a thread that it does not have. */
+    if (initialized_in && initialized_in != getpid())
+        driver_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    CUresult injected = injected_error(name, caller);
+    lock();
+    count(name, 1);
+    count("all", 1);
+    if (injected || needs == NEEDS_NOTHING)
+        return injected;
+    if (initialized_in != getpid())
+        return CUDA_ERROR_NOT_INITIALIZED;
+    if (torn_down)
+        return CUDA_ERROR_DEINITIALIZED;
+    /* libgomp makes these two from its callbacks, and expects the refusal. */
+    if (in_callback && strcmp(name, "cuCtxGetDevice") != 0 &&
+        strcmp(name, "cuMemGetAddressRange_v2") != 0)
+        misuse("%s was called from a host callback", name);
+    if (in_callback)
+        return CUDA_ERROR_NOT_PERMITTED;
+    if (needs == NEEDS_INIT)
+        return CUDA_SUCCESS;
+    if (!current_context())
+        return CUDA_ERROR_INVALID_CONTEXT;
+    return current_context()->alive ? sticky_error : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+void leave(const CUresult *unused) {
+    (void)unused;
+    unlock();
+}
+
+static void *allocate_large(void *unused) {
+    static int (*shim_kind)(const void *pointer);
+    if (!shim_kind)
+        shim_kind = dlsym(RTLD_DEFAULT, "umshim_kind");
+    void *blocks[] = {malloc(40 * MIB), calloc(1, 100 * KIB)};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        if (shim_kind && shim_kind(blocks[i]))
+            misuse("its own allocation was taken by the shim");
+        free(blocks[i]);
+    }
+    return unused;
+}
+
+void allocate_like_the_driver(void) {
+    pthread_t thread;
+    allocate_large(NULL);
+    if (!pthread_create(&thread, NULL, allocate_large, NULL))
+        pthread_join(thread, NULL);
+}
+
+typedef struct {
+    void (*function)(void *data);
+    void *data;
+} Errand;
+
+static void *run_errand(void *data) {
+    const Errand *errand = data;
+    in_callback = true;
+    errand->function(errand->data);
+    return NULL;
+}
+
+void run_on_driver_thread(void (*function)(void *data), void *data) {
+    pthread_t thread;
+    unlock();
+    pthread_create(&thread, NULL, run_errand, &(Errand){function, data});
+    pthread_join(thread, NULL);
+    lock();
+}
+
+static void *serve_forever(void *unused) {
+    for (;;)
+        pause();
+    return unused;
+}
+
+static void tear_down(void) {
+    if (initialized_in != getpid())
+        return;
+    torn_down = true;
+    memory_revoke_all();
+}
+
+API(cuInit, (unsigned flags)) {
+    ENTER(NEEDS_NOTHING);
+    if (flags)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (initialized_in)
+        return initialized_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+    note_in_log("cuInit", 0);
+    if (setting("INIT_ERROR", 0))
+        return (CUresult)setting("INIT_ERROR", 0);
+    /* As in the real driver, the variable is read now and never again. */
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    size_t listed = 1;
+    for (const char *at = visible; at && *at; at++)
+        listed += *at == ',';
+    count("devices", visible ? listed : setting("DEVICES", 1));
+    allocate_like_the_driver();
+    pthread_t thread;
+    pthread_create(&thread, NULL, serve_forever, NULL);
+    initialized_in = getpid();
+    atexit(tear_down);
+    return CUDA_SUCCESS;
+}
+
+int device_count(void) {
+    return (int)*total_of("devices", false);
+}
+
+API(cuDriverGetVersion, (int *version)) {
+    *version = STANDIN_VERSION;
+    return CUDA_SUCCESS;
+}
+
+API(cuGetErrorName, (CUresult error, const char **name)) {
+    static const struct {
+        CUresult error;
+        const char *name;
+    } names[] = {
+#define NAMED(error) {error, #error}
+        NAMED(CUDA_ERROR_INVALID_VALUE),   NAMED(CUDA_ERROR_OUT_OF_MEMORY),
+        NAMED(CUDA_ERROR_NOT_INITIALIZED), NAMED(CUDA_ERROR_NO_DEVICE),
+        NAMED(CUDA_ERROR_ILLEGAL_ADDRESS), NAMED(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH),
+    };
+    *name = NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i].error == error)
+            *name = names[i].name;
+    return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+ALIAS(cuGetErrorString, cuGetErrorName);

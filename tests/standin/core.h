@@ -1,0 +1,68 @@
+/* The stand-in libcuda.so.1. Where the real driver's behaviour is unknown it does what is worst for
+ * the shim, and where that is undefined it aborts. */
+#pragma once
+
+#include "shim/base/spans.h"
+#include "tests/standin/standin.h"
+
+typedef struct CUctx_st {
+    CUdevice device;
+    bool alive;
+    int retains;
+    CUstream legacy;
+} Context;
+
+PRINTF_LIKE(1) _Noreturn void misuse(const char *format, ...);
+
+/* The value of STANDIN_<name>. */
+size_t setting(const char *name, size_t otherwise);
+
+void note_in_log(const char *what, int detail);
+void count(const char *name, size_t amount);
+
+extern CUresult sticky_error;
+
+/* One lock covers every call. */
+void lock(void);
+void unlock(void);
+
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } Needs;
+
+CUresult enter(const char *name, Needs needs, const void *caller);
+void leave(const CUresult *unused);
+
+#define ENTER(needs)                                                                               \
+    __attribute__((cleanup(leave))) CUresult entry_error = enter(__func__, needs, CALLER());       \
+    if (entry_error)                                                                               \
+    return entry_error
+
+/* Defines an exported call. */
+#define API(name, parameters)                                                                      \
+    EXPORT CUresult name parameters;                                                               \
+    CUresult name parameters
+
+#define ALIAS(name, existing) EXPORT __typeof__(existing) name __attribute__((alias(#existing)))
+
+/* Defines a call and its per-thread twin. The body gets the default stream that applies. */
+#define UNPARENTHESIZE(...) __VA_ARGS__
+#define STREAM_API(name, suffix, parameters, arguments)                                            \
+    static CUresult name##_body(UNPARENTHESIZE parameters, CUstream default_stream);               \
+    API(name, parameters) {                                                                        \
+        ENTER(NEEDS_CONTEXT);                                                                      \
+        return name##_body(UNPARENTHESIZE arguments, CU_STREAM_LEGACY);                            \
+    }                                                                                              \
+    API(name##suffix, parameters) {                                                                \
+        ENTER(NEEDS_CONTEXT);                                                                      \
+        return name##_body(UNPARENTHESIZE arguments, CU_STREAM_PER_THREAD);                        \
+    }                                                                                              \
+    static CUresult name##_body(UNPARENTHESIZE parameters, CUstream default_stream)
+
+Context *current_context(void);
+int device_count(void);
+bool device_has(const char *mask_name, CUdevice device);
+
+/* Allocates large blocks, as the real driver does under its lock and on its threads. */
+void allocate_like_the_driver(void);
+
+/* Runs program code on a thread of the driver's, with the lock released. */
+void run_on_driver_thread(void (*function)(void *data), void *data);

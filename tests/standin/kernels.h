@@ -1,0 +1,20 @@
+/* The stand-in's kernels. */
+#pragma once
+
+#include "tests/standin/streams.h"
+
+typedef struct {
+    const char *name;
+    bool (*run)(Work *work);
+    size_t sizes[4]; /* of its parameters, which are 8-byte aligned; ends with 0 */
+} KernelType;
+
+typedef struct CUfunc_st {
+    const KernelType *type;
+    char name[128];
+    bool is_library_kernel; /* a CUkernel, not a CUfunction */
+    CUmodule module;        /* null once that is unloaded */
+} Kernel;
+
+/* One of tests/kernels.h. Any other name is taken for one of GCC's offloaded regions. */
+const KernelType *kernels_type(const char *name);

@@ -1,0 +1,176 @@
+/* Modules, launches and graphs. */
+#include "tests/standin/kernels.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A handle is used again as soon as its module is gone. */
+static Kernel kernels[1024];
+
+API(cuModuleLoadData, (CUmodule * module, const void *image)) {
+    ENTER(NEEDS_CONTEXT);
+    allocate_like_the_driver();
+    *module = malloc(1);
+    return image ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+API(cuModuleUnload, (CUmodule module)) {
+    ENTER(NEEDS_CONTEXT);
+    for (size_t i = 0; i < COUNT_OF(kernels); i++)
+        if (kernels[i].module == module)
+            kernels[i].module = NULL;
+    return CUDA_SUCCESS;
+}
+
+API(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name)) {
+    ENTER(NEEDS_CONTEXT);
+    Kernel *kernel = kernels;
+    while (kernel->module)
+        kernel++;
+    *kernel = (Kernel){kernels_type(name), .module = module};
+    snprintf(kernel->name, sizeof kernel->name, "%s", name);
+    *function = kernel;
+    return CUDA_SUCCESS;
+}
+
+#if STANDIN_VERSION >= 12000
+API(cuLibraryLoadData, (CUmodule * library, const void *image)) {
+    return cuModuleLoadData(library, image);
+}
+
+API(cuLibraryGetKernel, (CUfunction * kernel, CUmodule library, const char *name)) {
+    CUresult error = cuModuleGetFunction(kernel, library, name);
+    if (!error)
+        (*kernel)->is_library_kernel = true;
+    return error;
+}
+#endif
+
+static size_t offset_of(const Kernel *kernel, size_t index) {
+    size_t offset = 0;
+    for (size_t i = 0; i < index; i++)
+        offset += align_up(kernel->type->sizes[i], 8);
+    return offset;
+}
+
+#if STANDIN_VERSION >= 12040
+static CUresult describe(const Kernel *kernel, bool as_library_kernel, size_t index, size_t *offset,
+                         size_t *size) {
+    if (kernel->is_library_kernel != as_library_kernel)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (index >= COUNT_OF(kernel->type->sizes) || !kernel->type->sizes[index])
+        return CUDA_ERROR_INVALID_VALUE;
+    *offset = offset_of(kernel, index);
+    *size = kernel->type->sizes[index];
+    return CUDA_SUCCESS;
+}
+
+#define QUERIES(prefix, as_library_kernel)                                                         \
+    API(prefix##GetParamInfo, (CUfunction kernel, size_t index, size_t * offset, size_t * size)) { \
+        ENTER(NEEDS_INIT);                                                                         \
+        return describe(kernel, as_library_kernel, index, offset, size);                           \
+    }                                                                                              \
+    API(prefix##GetName, (const char **name, CUfunction kernel)) {                                 \
+        ENTER(NEEDS_INIT);                                                                         \
+        *name = kernel->name;                                                                      \
+        return kernel->is_library_kernel == (as_library_kernel) ? 0 : CUDA_ERROR_INVALID_HANDLE;   \
+    }
+
+QUERIES(cuFunc, false)
+QUERIES(cuKernel, true)
+#endif
+
+static Work work_of(Kernel *kernel, void **parameters, void **extra) {
+    Work work = {kernel->type->run, .kernel = kernel};
+    for (size_t i = 0; parameters && kernel->type->sizes[i]; i++)
+        memcpy(work.arguments + offset_of(kernel, i), parameters[i], kernel->type->sizes[i]);
+    if (extra)
+        memcpy(work.arguments, extra[1], *(size_t *)extra[3]);
+    uintptr_t first = 0;
+    memcpy(&first, work.arguments, sizeof first);
+    if (!starts_with(kernel->name, "ignore"))
+        work.uses[0] = (Span){first, first + 1};
+    return work;
+}
+
+static CUresult launch(Kernel *kernel, Stream *stream, void **parameters, void **extra) {
+    return streams_submit(stream, work_of(kernel, parameters, extra));
+}
+
+#define SHAPE_PARAMETERS                                                                           \
+    CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,        \
+        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,                \
+        void **parameters
+#define SHAPE_ARGUMENTS                                                                            \
+    kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters
+
+STREAM_API(cuLaunchKernel, _ptsz, (SHAPE_PARAMETERS, void **extra), (SHAPE_ARGUMENTS, extra)) {
+    if (!grid_x || !grid_y || !grid_z || !block_x || !block_y || !block_z || shared_bytes > MIB)
+        return CUDA_ERROR_INVALID_VALUE;
+    return launch(kernel, streams_resolve(stream, default_stream), parameters, extra);
+}
+
+STREAM_API(cuLaunchCooperativeKernel, _ptsz, (SHAPE_PARAMETERS), (SHAPE_ARGUMENTS)) {
+    return cuLaunchKernel_body(SHAPE_ARGUMENTS, NULL, default_stream);
+}
+
+#if STANDIN_VERSION >= 11060
+STREAM_API(cuLaunchKernelEx, _ptsz,
+           (const CUlaunchConfig *config, CUfunction kernel, void **parameters, void **extra),
+           (config, kernel, parameters, extra)) {
+    return launch(kernel, streams_resolve(config->stream, default_stream), parameters, extra);
+}
+#endif
+
+API(cuGraphGetNodes, (CUgraph graph, CUgraphNode *nodes, size_t *number)) {
+    ENTER(NEEDS_INIT);
+    *number = 0;
+    for (Work *work = graph->first; work; work = work->next, ++*number)
+        if (nodes)
+            nodes[*number] = (CUgraphNode)work;
+    return CUDA_SUCCESS;
+}
+
+API(cuGraphNodeGetType, (const Work *node, int *type)) {
+    ENTER(NEEDS_INIT);
+    *type = node->kernel ? CU_GRAPH_NODE_TYPE_KERNEL : 1;
+    return CUDA_SUCCESS;
+}
+
+API(cuGraphChildGraphNodeGetGraph, (void)) {
+    return CUDA_ERROR_INVALID_VALUE; /* A capture makes none. */
+}
+
+#if STANDIN_VERSION >= 12000
+API(cuGraphKernelNodeGetParams_v2, (Work * node, CUDA_KERNEL_NODE_PARAMS *described)) {
+    ENTER(NEEDS_INIT);
+    static void *parameters[4];
+    for (size_t i = 0; i < COUNT_OF(parameters); i++)
+        parameters[i] = node->arguments + offset_of(node->kernel, i);
+    *described =
+        (CUDA_KERNEL_NODE_PARAMS){node->kernel, {1, 1, 1}, {1, 1, 1}, .parameters = parameters};
+    return CUDA_SUCCESS;
+}
+
+API(cuGraphExecKernelNodeSetParams_v2,
+    (CUgraphExec executable, Work *node, const CUDA_KERNEL_NODE_PARAMS *described)) {
+    ENTER(NEEDS_INIT);
+    Work *following = node->next;
+    *node = work_of(described->function, described->parameters, described->extra);
+    node->next = following;
+    return executable ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+#endif
+
+API(cuGraphInstantiateWithFlags, (Graph * *executable, CUgraph graph, uint64_t flags)) {
+    ENTER(NEEDS_CONTEXT);
+    *executable = graph;
+    return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+STREAM_API(cuGraphLaunch, _ptsz, (Graph * executable, CUstream stream), (executable, stream)) {
+    CUresult error = CUDA_SUCCESS;
+    for (const Work *work = executable->first; !error && work; work = work->next)
+        error = streams_submit(streams_resolve(stream, default_stream), *work);
+    return error;
+}

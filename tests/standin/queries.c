@@ -1,0 +1,142 @@
+/* Pointer queries, and hints. */
+#include "tests/standin/memory.h"
+#include "tests/standin/streams.h"
+
+static StandinPrefetch prefetches[4096];
+static size_t prefetch_count;
+
+static void put_attribute(const Region *region, uintptr_t pointer, int which, void *value) {
+    static const int types[] = {[DEVICE] = CU_MEMORYTYPE_DEVICE,
+                                [MANAGED] = CU_MEMORYTYPE_DEVICE,
+                                [PINNED] = CU_MEMORYTYPE_HOST,
+                                [REGISTERED] = CU_MEMORYTYPE_HOST};
+    switch (which) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(Context **)value = region ? region->owner : NULL;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *(int *)value = region ? types[region->type] : 0;
+        break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *(uintptr_t *)value = region ? pointer : 0;
+        break;
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+        *(uintptr_t *)value = region && region->type == DEVICE ? 0 : pointer;
+        break;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(int *)value = region && region->type == MANAGED;
+        break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *)value = region ? region->owner->device : -2;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        if (region)
+            *(size_t *)value = which == CU_POINTER_ATTRIBUTE_RANGE_SIZE ? span_size(region->span)
+                                                                        : region->span.start;
+        break;
+    default:
+        misuse("pointer attribute %d is not modelled", which);
+    }
+}
+
+API(cuPointerGetAttribute, (void *value, int which, CUdeviceptr pointer)) {
+    ENTER(NEEDS_INIT);
+    const Region *region = memory_find(pointer);
+    if (!region)
+        return CUDA_ERROR_INVALID_VALUE;
+    put_attribute(region, pointer, which, value);
+    return CUDA_SUCCESS;
+}
+
+API(cuPointerGetAttributes,
+    (unsigned number, const int *which, void **values, CUdeviceptr pointer)) {
+    ENTER(NEEDS_INIT);
+    for (unsigned i = 0; i < number; i++)
+        put_attribute(memory_find(pointer), pointer, which[i], values[i]);
+    return CUDA_SUCCESS;
+}
+
+API(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *bytes, CUdeviceptr pointer)) {
+    ENTER(NEEDS_CONTEXT);
+    const Region *region = memory_find(pointer);
+    if (!region || region->type != DEVICE)
+        return CUDA_ERROR_NOT_FOUND;
+    *start = region->span.start;
+    *bytes = span_size(region->span);
+    return CUDA_SUCCESS;
+}
+
+API(cuMemHostGetDevicePointer_v2, (CUdeviceptr * pointer, uintptr_t host, unsigned flags)) {
+    ENTER(NEEDS_CONTEXT);
+    const Region *region = memory_find(host);
+    if (flags || !region || region->type < PINNED)
+        return CUDA_ERROR_INVALID_VALUE;
+    *pointer = host;
+    return CUDA_SUCCESS;
+}
+
+API(cuMemHostGetFlags, (unsigned *flags, uintptr_t host)) {
+    ENTER(NEEDS_CONTEXT);
+    const Region *region = memory_find(host);
+    if (!region || region->type < PINNED)
+        return CUDA_ERROR_INVALID_VALUE;
+    *flags = region->flags | CU_MEMHOST_DEVICEMAP;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_hint(uintptr_t start, size_t bytes, CUdevice device) {
+    const Region *region = memory_find(start);
+    if (!bytes || !region || region->type != MANAGED || start + bytes > region->span.end)
+        return CUDA_ERROR_INVALID_VALUE;
+    return device < CU_DEVICE_CPU || device >= device_count() ? CUDA_ERROR_INVALID_DEVICE
+                                                              : CUDA_SUCCESS;
+}
+
+static CUresult prefetch(StandinPrefetch hint, CUstream default_stream) {
+    Stream *stream = streams_resolve(hint.stream, default_stream);
+    CUresult error = check_hint(hint.start, hint.bytes, hint.device);
+    if (error || (error = streams_refuse_if_captured(stream)))
+        return error;
+    if (prefetch_count < COUNT_OF(prefetches))
+        prefetches[prefetch_count++] = hint;
+    return streams_submit(stream, (Work){.uses = {{hint.start, hint.start + hint.bytes}}});
+}
+
+EXPORT const StandinPrefetch *standin_prefetch(size_t index) {
+    return index < prefetch_count ? &prefetches[index] : NULL;
+}
+
+STREAM_API(cuMemPrefetchAsync, _ptsz,
+           (CUdeviceptr start, size_t bytes, CUdevice device, CUstream stream),
+           (start, bytes, device, stream)) {
+    return prefetch((StandinPrefetch){start, bytes, device, stream, 1}, default_stream);
+}
+
+API(cuMemAdvise, (CUdeviceptr start, size_t bytes, int advice, CUdevice device)) {
+    ENTER(NEEDS_CONTEXT);
+    count("advice", 1);
+    return advice ? check_hint(start, bytes, device) : CUDA_ERROR_INVALID_VALUE;
+}
+
+#if STANDIN_VERSION >= 12020
+static CUdevice device_at(CUmemLocation location) {
+    if (location.type == CU_MEM_LOCATION_TYPE_HOST)
+        return CU_DEVICE_CPU;
+    return location.type == CU_MEM_LOCATION_TYPE_DEVICE && location.id >= 0 ? location.id
+                                                                            : INT32_MAX;
+}
+
+STREAM_API(cuMemPrefetchAsync_v2, _ptsz,
+           (CUdeviceptr start, size_t bytes, CUmemLocation location, unsigned flags,
+            CUstream stream),
+           (start, bytes, location, flags, stream)) {
+    return flags ? CUDA_ERROR_INVALID_VALUE
+                 : prefetch((StandinPrefetch){start, bytes, device_at(location), stream, 2},
+                            default_stream);
+}
+
+API(cuMemAdvise_v2, (CUdeviceptr start, size_t bytes, int advice, CUmemLocation location)) {
+    return cuMemAdvise(start, bytes, advice, device_at(location));
+}
+#endif
