@@ -58,8 +58,11 @@ bool gomp_has_copy(const Site *site, Span span) {
 
 CUstream gomp_stream(const Site *site) {
     gomp_has_copy(site, span_of(site, 1)); /* Makes the runtime set up its context. */
-    CUstream stream = site->async == ASYNC_NONE ? NULL : gomp.acc_get_cuda_stream(site->async);
-    return stream ? stream : CU_STREAM_LEGACY;
+    if (site->async == ASYNC_NONE)
+        return CU_STREAM_LEGACY;
+    /* An empty construct makes the queue, if this is its first use. */
+    gomp.GOACC_enter_exit_data(OPENACC_ON_DEVICE, 0, NULL, NULL, NULL, site->async, 0);
+    return gomp.acc_get_cuda_stream(site->async);
 }
 
 void gomp_refresh(const Site *site, Span span) {
