@@ -56,5 +56,75 @@ $(T)/%-f: tests/%.f90 $(FLAGS_STAMP)
 	@mkdir -p $(@D)
 	$(FC) $(TEST_FFLAGS) $(call program_flags,$(@F)) -o $@ $(filter shim/%,$^) $<
 
-.PHONY: preload-tests
-preload-tests: $(PRODUCT) $(STANDINS) $(PRELOAD_TESTS) $(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS)
+$(T)/%.so: tests/%.c $(FLAGS_STAMP)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) -shared -fPIC -Wl,-soname,$(@F) -o $@ $(filter %.c,$^)
+
+P := $(T)/programs
+PROGRAMS := $(addprefix $(P)/,demo choose_device choose_device-by-library plugin_host operators \
+	operators-own operators.so) $(patsubst tests/%.c,$(T)/%.so,$(wildcard tests/programs/*.lib.c))
+
+$(P)/demo $(P)/choose_device $(P)/exchange.mpi: $(T)/harness/gpu.o | $(STANDIN)
+$(P)/demo $(P)/choose_device $(P)/exchange.mpi: LINK = $(LINK_DRIVER)
+$(P)/choose_device: $(P)/choose_device.lib.o
+$(P)/plugin_host: LINK = -rdynamic
+$(P)/exchange.mpi: private CC = mpicc
+$(P)/deepbound.lib.so $(P)/scopes.lib.so: tests/harness/gpu.c
+$(P)/api-f: shim/api/umshim.f90
+
+$(P)/choose_device-by-library: $(P)/choose_device.o $(T)/harness/gpu.o $(P)/choose_device.lib.so | $(STANDIN)
+	$(CC) -o $@ $^ -Wl,-rpath,'$$ORIGIN' $(LINK_DRIVER)
+
+$(P)/operators-own: VARIANT = -DOWN_OPERATORS -Wno-sized-deallocation -Wno-mismatched-new-delete
+$(P)/operators.so: VARIANT = -shared -fPIC
+$(P)/operators-own $(P)/operators.so: tests/programs/operators.cc $(FLAGS_STAMP)
+	@mkdir -p $(@D)
+	$(CXX) $(TEST_CXXFLAGS) $(VARIANT) -o $@ $<
+
+NVCC ?= nvcc
+NVCC_FLAGS ?= -O2 -arch=all-major
+CUDA_LIBRARIES = $(dir $(realpath $(shell command -v $(NVCC))))../lib64
+RUNTIME_TESTS := $(addprefix $(T)/gpu/runtime-,static shared per-thread)
+$(T)/gpu/runtime-shared: VARIANT = -cudart shared -Xlinker -rpath=$(CUDA_LIBRARIES)
+$(T)/gpu/runtime-per-thread: VARIANT = -default-stream per-thread
+$(RUNTIME_TESTS): tests/gpu/runtime.cu
+	@mkdir -p $(@D)
+	$(NVCC) $(NVCC_FLAGS) $(VARIANT) -o $@ $<
+
+UNIT_TESTS := $(addprefix $(T)/unit/,plain thread address)
+$(T)/unit/thread: VARIANT = -fsanitize=thread
+$(T)/unit/address: VARIANT = -fsanitize=address,undefined -fno-sanitize-recover=all
+$(UNIT_TESTS): $(wildcard tests/unit/*) $(wildcard $(addsuffix *,$(sort $(dir $(CORE_SOURCES))))) $(JEMALLOC)
+	@mkdir -p $(@D)
+	$(CC) $(COMMON_CFLAGS) -O1 $(VARIANT) -o $@ $(filter %.c %.o,$^) $$(pkg-config --libs check)
+
+# What needs a compiler that is missing is skipped, and says so.
+if_present = $(if $(shell command -v $1),$2)
+TESTS = $(PRODUCT) $(PRELOAD_TESTS) $(PROGRAMS) $(call if_present,mpicc,$(P)/exchange.mpi) \
+	$(call if_present,$(FC),$(P)/api-f $(if $(HAVE_OFFLOAD),$(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS)))
+
+.PHONY: check check-gpu check-emulated test-programs gpu-programs demo lint
+test-programs: $(TESTS) $(STANDINS) $(UNIT_TESTS)
+gpu-programs: $(TESTS) $(call if_present,$(NVCC),$(RUNTIME_TESTS))
+
+# ONLY=pattern picks tests by name. The sanitizers cannot cope with recent kernels' wide address
+# randomization.
+check: test-programs
+	for unit in $(if $(ONLY),,$(UNIT_TESTS)); do \
+		LD_LIBRARY_PATH=$(dir $(STANDIN)) setarch -R $$unit || exit; \
+	done
+	tests/run standin $(BUILD) '$(KINDS)' '$(ONLY)'
+
+check-gpu: gpu-programs
+	$(BUILD)/umrun --doctor
+	tests/run gpu $(BUILD) '$(KINDS)' '$(ONLY)'
+
+# For a cross build; EMULATOR runs its programs.
+check-emulated: $(BUILD)/libumshim.so $(STANDINS) $(PRELOAD_TESTS)
+	EMULATOR='$(EMULATOR)' tests/run standin $(BUILD) '$(KINDS)' '$(ONLY)'
+
+demo: $(PRODUCT) $(P)/demo
+	scripts/demo $(BUILD)
+
+lint:
+	scripts/lint $(DEFINES)

@@ -63,6 +63,8 @@ void heap_reserve(void) {
 
 static Grant take(MemoryKind kind, const Request *request) {
     Fallback why = FALLBACK_NONE;
+    if (kind == MEMORY_REGISTERED)
+        heap_expose(); /* Its arenas may hold chunks from before CUDA started. */
     bool carved = request->size <= ARENA_LARGEST && request->alignment <= ARENA_LARGEST_ALIGNMENT;
     Grant grant = (carved ? arena_allocate : direct_allocate)(kind, request, &why);
     if (UNLIKELY(!grant.start)) {

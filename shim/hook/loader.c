@@ -29,6 +29,11 @@ static void *find_nothing(void *handle, const char *name) {
 
 static void *find_in_library(void *handle, const char *name) {
     Hook *hook = hook_named(name);
+    if (!hook->of_driver) {
+        bool only_ours =
+            next_symbol(handle, name) == hook->replacement && !next_symbol(RTLD_NEXT, name);
+        return only_ours ? NULL : next_symbol(handle, name);
+    }
     hook_original(hook, NULL);
     hook_substitute(NULL); /* Its look-ups must not come after the program's, for dlerror's sake. */
     void *volatile found = next.dlsym(handle, name);
@@ -37,6 +42,8 @@ static void *find_in_library(void *handle, const char *name) {
     /* Another preload's dlsym may have put its own wrapper in place of the driver's function. */
     bool wrapped =
         found && found != hook->in_driver && next_symbol(handle, name) == hook->in_driver;
+    if (!process_active)
+        return found;
     if (wrapped)
         hook->original = found;
     return wrapped ? hook->replacement : hook_substitute(found);
@@ -48,7 +55,7 @@ void *loader_route_dlsym(void *handle, const char *name, const void *caller) {
     if (!hook)
         return next.dlsym;
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
-        return hook->of_driver && process_active ? (void *)find_in_library : (void *)next.dlsym;
+        return find_in_library;
     /* The shim exports the name whether or not anything stands behind it. */
     bool only_ours = !hook_original(hook, caller) && hook_is_ours(next_symbol(RTLD_DEFAULT, name));
     return only_ours ? (void *)find_nothing : (void *)next.dlsym;

@@ -61,8 +61,11 @@ void output_path(const char *pattern, char path[PATH_MAX]) {
         }
         if (!*at)
             return;
-        if (starts_with(at, "%p") || starts_with(at, "%r")) {
-            append_number(path, "", *++at == 'p' ? getpid() : (rank < 0 ? 0 : rank));
+        if (starts_with(at, "%r") && rank < 0) {
+            append(path, "none", strlen("none")); /* The launcher must not overwrite rank 0's. */
+            at++;
+        } else if (starts_with(at, "%p") || starts_with(at, "%r")) {
+            append_number(path, "", *++at == 'p' ? getpid() : rank);
         } else {
             append(path, at, 1);
             at += starts_with(at, "%%");

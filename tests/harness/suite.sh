@@ -8,7 +8,7 @@ SOURCE=$PWD
 UMRUN=${BUILD:-}/umrun
 PROGRAMS=${BUILD:-}/tests/programs
 SKIPPED=77
-TIME_LIMIT=400
+TIME_LIMIT=${TIME_LIMIT:-400}
 
 # Chooses a version of the stand-in, unless this is a run on hardware.
 use_driver() {

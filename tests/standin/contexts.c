@@ -84,6 +84,7 @@ static void bring_up(Context *context, CUdevice device) {
     context->device = device;
     context->alive = true;
     context->legacy = streams_create(context, true);
+    context->markers = streams_create(context, false);
     allocate_like_the_driver();
     note_in_log("context", device);
 }

@@ -9,7 +9,7 @@ typedef struct CUctx_st {
     CUdevice device;
     bool alive;
     int retains;
-    CUstream legacy;
+    CUstream legacy, markers;
 } Context;
 
 PRINTF_LIKE(1) _Noreturn void misuse(const char *format, ...);

@@ -145,9 +145,9 @@ CUresult streams_finish(Stream *stream) {
     return error || (error = streams_submit(stream, (Work){0})) ? error : wait_for(serials);
 }
 
-/* On a stream of its own, so that no later work waits for it. */
+/* On a stream that nothing else uses, so that no later work waits for it. */
 static uint64_t mark_context(Context *context) {
-    streams_submit(streams_create(context, false), (Work){.whole_context = true});
+    streams_submit(context->markers, (Work){.whole_context = true});
     return serials;
 }
 

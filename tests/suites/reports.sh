@@ -1,0 +1,74 @@
+# shellcheck shell=bash disable=SC2016
+# --stats and --trace.
+
+each_text_report_fits_a_screen() {
+    exits 0 "$UMRUN" --stats "$PROGRAMS/demo"
+    one_line_matching 'right$' out
+    for line in 'started .* at the first large allocation, because the program links libcuda' "^  *$KIND  *1  *3.8 MiB" \
+        'threshold, 64 KiB' '^Top sites.* main (demo)' 'in 1 launches' 'resident.* virtual' 'reserved by the driver'; do
+        holds "$line" err
+    done
+    (($(wc -l <err) <= 30)) || fail "too long: $(cat err)"
+}
+
+each_json_report_has_the_numbers() {
+    exits 0 "$UMRUN" --stats=json "$PROGRAMS/demo"
+    same "$(json err "d['kinds']['$KIND']['bytes'], d['peak_live_bytes'], d['counters']['pool_misses']")" '(4000000, 4000000, 1)'
+    same "$(json err "d['sites'][0]['function'], [r['count'] for r in d['requests'] if r['from'] == 1 << 21]")" "('main', [1])"
+    same "$(json err "d['counters']['prefetched_bytes']")" "$([[ $KIND == managed ]] && echo 4000000 || echo 0)"
+}
+
+test_fall_backs_come_with_advice() {
+    exits 1 "$UMRUN" --memory registered --pin-limit 1M --stats "$PROGRAMS/demo"
+    holds '3.8 MiB in 1 .*past UMSHIM_PIN_LIMIT' err
+    holds '^Try  *UMSHIM_PIN_LIMIT=[0-9]*M' err
+    holds 'illegal address.* raise UMSHIM_PIN_LIMIT' err
+    exits 0 "$UMRUN" --start eager --retain 0 --stats perl -e 'for (1..20) { my $x = "x" x (40e6 + $_); undef $x }'
+    holds 'UMSHIM_RETAIN=' err
+    holds 'UMSHIM_START=lazy' err
+}
+
+test_nothing_is_printed_unless_asked() {
+    exits 0 "$UMRUN" sort /etc/passwd
+    is_empty err
+    exits 0 "$UMRUN" --stats sort /etc/passwd # It closes standard error before it exits.
+    holds 'never started' err
+    exits 0 "$UMRUN" --stats=/nonexistent/report true
+    holds 'UMSHIM_STATS: cannot write /nonexistent/report' err
+}
+
+test_names_stay_text() {
+    local name=$'odd "name" %s\\\n\xff'
+    mkdir '100%p'
+    cd '100%p' || return
+    cp "$PROGRAMS/demo" "$name"
+    exits 0 "$UMRUN" --stats='a b.json' --trace 'c d.json' "./$name"
+    same "$(json 'a b.json' "ascii(d['program'])")" "'odd \"name\" %s\\\\\\n\\ufffd'"
+    same "$(json 'c d.json' "d['traceEvents'][0]['args']['name'][:3]")" odd
+}
+
+each_trace_holds_the_run() {
+    exits 0 "$UMRUN" --trace trace.json "$PROGRAMS/demo"
+    json trace.json "[(e['ph'], e.get('cat'), e['name'], *e['args']) for e in d['traceEvents']]" >events
+    for event in "'allocation', '$KIND'" "'allocation', 'free'" "'launch', 'add_one'" "'C', None, 'held', '$KIND'" "'start CUDA'"; do
+        holds "$event" events
+    done
+    [[ $KIND != managed ]] || holds "'prefetch', 'to the GPU'" events
+}
+
+test_each_process_has_valid_files_however_it_ends() {
+    exits 137 "$UMRUN" --trace trace.json --stats=report-%p.json perl -MPOSIX -e '
+        my $x = "x" x 1e6;
+        for my $quick (0, 1) { if (fork) { wait } else { my $y = $x x 3; $quick ? _exit(0) : exit } }
+        kill KILL => $$'
+    same "$(echo trace*.json | wc -w) $(echo report-*.json | wc -w)" '3 1'
+    for file in trace*.json; do
+        same "$(json "$file" "len({e['pid'] for e in d['traceEvents']}), len(d['traceEvents']) > 2")" '(1, True)'
+    done
+}
+
+test_a_long_trace_takes_no_memory() {
+    exits 0 "$UMRUN" --trace trace.json --stats=json perl -e 'for (1..40000) { my $x = "x" x (70000 + $_); undef $x }'
+    same "$(json trace.json "len(d['traceEvents']) > 150000")" True
+    same "$(json err "d['peak_resident_bytes'] < 15e6")" True
+}
