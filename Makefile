@@ -68,6 +68,6 @@ $(BUILD)/umrun: scripts/umrun.in $(FLAGS_STAMP)
 clean:
 	rm -rf $(BUILD)
 
--include tests/rules.mk
+include tests/rules.mk tests/bench/rules.mk
 -include scripts/install.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,97 @@
+# shellcheck shell=bash disable=SC2154
+# The rows of `make bench-gpu`. "By hand" is the same program with a driver allocation for each block.
+ROUNDS=${ROUNDS:-1}
+FRAMES=${FRAMES:-1200}
+driver=$bench/driver
+export UMSHIM_PIN_LIMIT=15G
+
+bench_pairs() {
+    for setting in '1 0' '2 0' '2 1' '16 0'; do
+        read -r threads crossing <<<"$setting"
+        compare "$kind: large pair, $threads thread(s)$( ((crossing == 0)) || echo ', crossing'); by hand" ns '<=0.001' \
+            "$driver" by-hand mixed "$threads" $((threads > 2 ? 12 : 50)) "$crossing" -- \
+            "$umrun" "$driver" mixed "$threads" 1000000 "$crossing"
+    done
+}
+
+bench_launches() {
+    local base shim label
+    for setting in '10 0' '100000 0' '10 1'; do
+        read -r blocks wide <<<"$setting"
+        label="$kind: launch, $( ((wide)) && echo 512-byte struct || echo 3 pointers), $blocks live blocks"
+        wanted "$label" || continue
+        read -r base shim < <("$umrun" "$driver" launch "$blocks" "$wide")
+        row "$label" ns '<=1.05' "$base" "$shim"
+    done
+    compare "$kind: launch and wait, small heap block; by hand" us - \
+        "$driver" by-hand small-block -- "$umrun" --log error "$driver" small-block
+}
+
+bench_frames() {
+    local base shim i=0
+    wanted "$kind: frames" || return 0
+    read -ra base < <("$driver" by-hand frames $((FRAMES / 4)))
+    read -ra shim < <("$umrun" --reserve 128M "$driver" frames "$FRAMES")
+    for figure in {malloc,free}', '{median,'99.9th percentile',worst}; do
+        row "$kind: frames, $figure; by hand" us - "${base[i]}" "${shim[i]}"
+        i=$((i + 1))
+    done
+    echo "$kind: frames, driver calls in the loop: ${shim[i]} (the target for both 99.9th percentiles is 10 us)"
+}
+
+bench_transfers() {
+    [[ -x $bench/transfers ]] || return 0
+    for size in 18 300; do
+        for direction in up down; do
+            alone_and_shimmed "$kind: cudaMemcpy $direction, $size MiB" GB/s '>=3' "$bench/transfers" malloc "$direction" "$size" 21
+            compare "$kind: cudaMemcpy $direction, $size MiB; hand-pinned" GB/s '>=0.95' \
+                "$bench/transfers" pinned "$direction" "$size" 21 -- "$umrun" "$bench/transfers" malloc "$direction" "$size" 21
+        done
+    done
+    for rounds in 1 20 60; do
+        ROUNDS=3 whole_program "$kind: whole run, $rounds round trip(s) of 64 MiB" - - "$bench/transfers" malloc both 64 "$rounds"
+    done
+}
+
+bench_python() {
+    for framework in torch cupy; do
+        python3 -c "import importlib.util as u; assert u.find_spec('$framework')" 2>/dev/null || continue
+        for size in 4 100; do
+            alone_and_shimmed "$kind: NumPy to $framework and back, $size MiB" ms '<=0.5' python3 "$here/arrays.py" "$framework" "$size"
+        done
+    done
+}
+
+bench_openacc() {
+    local triad=("$bench/regions.acc" triad)
+    [[ -x $bench/regions.acc ]] || return 0
+    UMSHIM_OPENACC=copy alone_and_shimmed "$kind: OpenACC triad, 128 MiB arrays, copy" us '<=0.25' "${triad[@]}" 131072 9 0
+    UMSHIM_OPENACC=share alone_and_shimmed "$kind: OpenACC triad, 128 MiB arrays, share" us '<=0.167' "${triad[@]}" 131072 9 0
+    alone_and_shimmed "$kind: OpenACC short regions, 64 KiB arrays" us '<=0.5' "${triad[@]}" 64 2001 0
+    alone_and_shimmed "$kind: OpenACC tuned, one data region" us '<=1' "${triad[@]}" 131072 201 1
+    for side in 200 3000; do
+        alone_and_shimmed "$kind: OpenACC Fortran, no clauses, side $side" us - "$bench/stencil.acc-f" "$side"
+    done
+}
+
+# Demand paging is what recompiling with -gpu=managed gives.
+bench_prefetch() {
+    for size in 16 1024; do
+        compare "$kind: first kernel, $size MiB; demand paging" ms '<=0.5' \
+            "$driver" by-hand first-kernel "$size" 0 -- "$umrun" "$driver" first-kernel "$size" 0
+        compare "$kind: first kernel, $size MiB; prefetch by hand" ms '<=1.05' \
+            "$driver" by-hand first-kernel "$size" 1 -- "$umrun" "$driver" first-kernel "$size" 0
+    done
+}
+
+for kind in $kinds; do
+    export UMSHIM_MEMORY=$kind
+    bench_pairs
+    bench_launches
+    bench_frames
+    compare "$kind: fork with 1 GiB live; memcpy" ms '<=1.5' "$driver" fork 0 -- "$umrun" "$driver" fork 1
+    bench_transfers
+    bench_python
+    bench_openacc
+    [[ $kind != managed ]] || bench_prefetch
+done
