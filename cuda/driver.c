@@ -8,10 +8,7 @@
 
 Driver cu;
 
-const char *driver_load(void *(*lookup)(void *handle, const char *name)) {
-    void *library = dlopen(DRIVER_LIBRARY, RTLD_LAZY);
-    if (!library)
-        return dlerror();
+const char *driver_load(void *library, void *(*lookup)(void *handle, const char *name)) {
 
     const char *failure = NULL;
 #define CALL(member, symbol, need, parameters)                                                     \

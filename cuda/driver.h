@@ -14,7 +14,8 @@ typedef struct {
 /* These are the driver's own functions: calling one never passes through a hook. */
 extern Driver cu;
 
-/* Fills `cu` through `lookup`, a dlsym that is not hooked. Returns null, or why it could not. */
-const char *driver_load(void *(*lookup)(void *handle, const char *name));
+/* Fills `cu` from the open library through `lookup`, a dlsym that is not hooked. Returns null, or
+ * why it could not. */
+const char *driver_load(void *library, void *(*lookup)(void *handle, const char *name));
 
 const char *driver_error_name(CUresult error);

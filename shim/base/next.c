@@ -24,3 +24,8 @@ void *next_symbol(void *handle, const char *name) {
     void *volatile symbol = glibc_dlsym(handle, name);
     return symbol;
 }
+
+void *next_loaded(const char *library) {
+    __typeof__(dlopen) *glibc_dlopen = dlvsym(RTLD_NEXT, "dlopen", "GLIBC_2.34");
+    return glibc_dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+}

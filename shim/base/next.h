@@ -29,3 +29,7 @@ void next_resolve(void);
 
 /* glibc's own dlsym, whatever else hooks it. RTLD_NEXT means the objects after the shim. */
 void *next_symbol(void *handle, const char *name);
+
+/* A handle on a library that is loaded already, from glibc's own dlopen; or null. It is never
+ * closed, so the addresses found through it stay valid. */
+void *next_loaded(const char *library);

@@ -69,14 +69,29 @@ const char *objects_locate(const char *library) {
     return dl_iterate_phdr(has_name, &library) ? library : NULL;
 }
 
+static const char *const tools[] = {"libsanitizer-",  "libcuda-injection", "libToolsInjection",
+                                    "libInterceptor", "libTreeLauncher",   NULL};
+
+static int is_tool(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size, (void)data;
+    return starts_with_any(file_name(info->dlpi_name), tools);
+}
+
+bool objects_include_tool(void) {
+    return dl_iterate_phdr(is_tool, NULL);
+}
+
+bool objects_is_tool(const void *address) {
+    Object object;
+    return objects_find(address, &object) && starts_with_any(file_name(object.path), tools);
+}
+
 static CodeRole role_of(const char *path) {
-    static const char *const driver[] = {"libcuda",        "libnvidia-",        "libnvcuextend",
-                                         "libnvrm",        "libdxcore",         "libcupti",
-                                         "libsanitizer-",  "libToolsInjection", "libnvperf",
-                                         "libInterceptor", "libTreeLauncher",   NULL};
+    static const char *const driver[] = {"libcuda",   "libnvidia-", "libnvcuextend", "libnvrm",
+                                         "libdxcore", "libcupti",   "libnvperf",     NULL};
     static const char *const glibc[] = {"libc.so", "ld-linux", NULL};
     const char *name = file_name(path);
-    if (starts_with_any(name, driver))
+    if (starts_with_any(name, driver) || starts_with_any(name, tools))
         return CODE_DRIVER;
     if (starts_with_any(name, glibc))
         return CODE_GLIBC;

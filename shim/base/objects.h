@@ -20,6 +20,10 @@ bool objects_find(const void *address, Object *object);
 /* The path of the loaded library with this file name, or null. */
 const char *objects_locate(const char *library);
 
+/* Whether a profiler or checker of NVIDIA's is attached. */
+bool objects_include_tool(void);
+bool objects_is_tool(const void *address);
+
 /* What code at an address is, for deciding where its allocations go. */
 typedef enum {
     CODE_PROGRAM,

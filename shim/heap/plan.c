@@ -39,9 +39,11 @@ static bool choose_kinds(Plan *plan, Obstacle *obstacle) {
 }
 
 bool plan_make(Plan *plan, Obstacle *obstacle) {
-    const char *failure = driver_load(next_symbol);
-    if (failure)
-        return blame(obstacle, "no CUDA driver", failure);
+    /* Through any tool's dlopen first: that is where ncu attaches itself. */
+    void *library = next.dlopen(DRIVER_LIBRARY, RTLD_LAZY) ? next_loaded(DRIVER_LIBRARY) : NULL;
+    const char *failure = library ? driver_load(library, next_symbol) : dlerror();
+    if (failure || !library)
+        return blame(obstacle, "no CUDA driver", failure ? failure : "a preloaded tool hides it");
     CUresult error = cu.init(0);
     if (error)
         return blame(obstacle, "cuInit failed", driver_error_name(error));
@@ -65,7 +67,9 @@ CUdevice plan_device(const Plan *plan) {
     CUdevice device = 0;
     if (option(OPTION_DEVICE) != VALUE_AUTO)
         return (CUdevice)option(OPTION_DEVICE);
-    if (cu.context_device(&device) == CUDA_SUCCESS)
+    /* compute-sanitizer would report a call that fails for want of a context. */
+    CUcontext current = NULL;
+    if (!cu.context_current(&current) && current && !cu.context_device(&device))
         return device;
     int rank = system_local_rank();
     return rank < 0 ? 0 : rank % plan->device_count;

@@ -1,5 +1,7 @@
 #include "shim/hook/allocate.h"
 
+#include "shim/base/guard.h"
+#include "shim/base/objects.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/process.h"
 #include "shim/observe/profile.h"
@@ -7,7 +9,7 @@
 static void *serve(const Request *request, bool zero, const void *caller) {
     if (UNLIKELY(!process_active))
         process_init();
-    if (UNLIKELY(profile_enabled))
+    if (UNLIKELY(profile_enabled) && !guard_depth && objects_role(caller) != CODE_DRIVER)
         profile_request(request->size);
     bool large = process_active && request->size >= option(OPTION_THRESHOLD);
     return large ? heap_allocate(request, zero, caller) : NULL;

@@ -56,7 +56,7 @@ static void set_value(Elf64_Sym *symbol, uintptr_t value) {
 }
 
 static void redirect(void) {
-    void *library = next.dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    void *library = next_loaded(LIBC_SO);
     struct link_map *map = NULL;
     dlinfo(library, RTLD_DI_LINKMAP, &map);
     glibc.malloc = next_symbol(library, "malloc");

@@ -9,10 +9,9 @@
 
 static void *_Atomic driver;
 
-/* The reference is never dropped, so the addresses found through it stay valid. */
 static void *loaded_driver(void) {
     if (!driver)
-        driver = next.dlopen(DRIVER_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+        driver = next_loaded(DRIVER_LIBRARY);
     return driver;
 }
 
@@ -28,7 +27,7 @@ void *hook_find_original(const char *name, const void *caller) {
     Object object;
     /* A library that was opened locally has its dependencies in its own scope only. */
     if (!original && objects_find(caller, &object) && *object.path) {
-        void *library = next.dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD);
+        void *library = next_loaded(object.path);
         original = library ? next_symbol(library, name) : NULL;
     }
     dlerror();

@@ -101,11 +101,12 @@ typedef struct {
 } ExitHandler;
 
 /* The driver's teardown may take its memory away from destructors and stdio, which run later.
- * The kernel releases the GPU all the same, as it does after _exit. */
+ * The kernel releases the GPU all the same, as it does after _exit; but a profiler would lose its
+ * results. */
 static void run_unless_heap_is_the_drivers(void *data) {
     ExitHandler exit_handler = *(ExitHandler *)data;
     next.free(data);
-    if (!source_held(MEMORY_MANAGED) && !source_held(MEMORY_PINNED))
+    if ((!source_held(MEMORY_MANAGED) && !source_held(MEMORY_PINNED)) || objects_include_tool())
         exit_handler.handler(exit_handler.argument);
 }
 

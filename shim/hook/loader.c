@@ -1,5 +1,6 @@
 /* dlsym, dlopen and dlclose. The CUDA runtimes find the driver's functions through dlsym alone. */
 #include "shim/base/next.h"
+#include "shim/base/objects.h"
 #include "shim/gpu/windows.h"
 #include "shim/hook/deepbind.h"
 #include "shim/hook/hook.h"
@@ -27,35 +28,59 @@ static void *find_nothing(void *handle, const char *name) {
     return NULL;
 }
 
-static void *find_in_library(void *handle, const char *name) {
+/* For a handle that may be the program's own, whose scope holds the shim. */
+static void *find_unless_only_ours(void *handle, const char *name) {
+    bool only_ours = hook_is_ours(next_symbol(handle, name)) && !next_symbol(RTLD_NEXT, name);
+    return only_ours ? NULL : next_symbol(handle, name);
+}
+
+static void *find_in_driver(void *handle, const char *name) {
     Hook *hook = hook_named(name);
-    if (!hook->of_driver) {
-        bool only_ours =
-            next_symbol(handle, name) == hook->replacement && !next_symbol(RTLD_NEXT, name);
-        return only_ours ? NULL : next_symbol(handle, name);
-    }
     hook_original(hook, NULL);
     hook_substitute(NULL); /* Its look-ups must not come after the program's, for dlerror's sake. */
     void *volatile found = next.dlsym(handle, name);
     if (found == hook->replacement)
         return hook->original ? found : find_nothing(handle, name);
-    /* Another preload's dlsym may have put its own wrapper in place of the driver's function. */
-    bool wrapped =
-        found && found != hook->in_driver && next_symbol(handle, name) == hook->in_driver;
-    if (!process_active)
+    if (!found || !process_active)
         return found;
-    if (wrapped)
-        hook->original = found;
-    return wrapped ? hook->replacement : hook_substitute(found);
+    /* Another preload may have put its own wrapper in place of the driver's function. */
+    if (found == hook->in_driver ||
+        (next_symbol(handle, name) != hook->in_driver && !objects_is_tool(found)))
+        return hook_substitute(found);
+    hook->original = found;
+    return hook->replacement;
+}
+
+static void *find_after_shim(void *handle, const char *name) {
+    (void)handle;
+    return next_symbol(RTLD_NEXT, name);
+}
+
+/* ncu answers a dlopen of the driver with the first library that defines its functions. */
+static bool mistakes_shim_for_driver(const void *handle, const char *name) {
+    return handle != RTLD_DEFAULT && handle != RTLD_NEXT && name && starts_with(name, "cu") &&
+           objects_include_tool() && hook_is_ours(((const struct link_map *)handle)->l_ld);
+}
+
+/* Code that a hook hands over to must be given the driver's function, or the two would loop. */
+static bool is_handed_over_to(Hook *hook, const void *caller) {
+    Object object;
+    return objects_is_tool(caller) ||
+           (objects_find(caller, &object) &&
+            span_holds(object.span, (uintptr_t)hook_original(hook, NULL)));
 }
 
 void *loader_route_dlsym(void *handle, const char *name, const void *caller) {
     process_init();
     Hook *hook = hook_named(name);
     if (!hook)
-        return next.dlsym;
-    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
-        return find_in_library;
+        return mistakes_shim_for_driver(handle, name) ? (void *)find_after_shim
+                                                      : (void *)next.dlsym;
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
+        if (!hook->of_driver)
+            return find_unless_only_ours;
+        return is_handed_over_to(hook, caller) ? (void *)next.dlsym : (void *)find_in_driver;
+    }
     /* The shim exports the name whether or not anything stands behind it. */
     bool only_ours = !hook_original(hook, caller) && hook_is_ours(next_symbol(RTLD_DEFAULT, name));
     return only_ours ? (void *)find_nothing : (void *)next.dlsym;

@@ -12,7 +12,7 @@ Gomp gomp;
 static _Atomic uintptr_t known_start, known_end;
 
 static bool load(const char *path) {
-    void *library = next.dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    void *library = next_loaded(path);
     bool complete = library != NULL;
 #define GOMP(result, name, parameters)                                                             \
     complete = complete && (gomp.name = next_symbol(library, #name));

@@ -97,6 +97,6 @@ double bench_mixed_pairs(void *(*allocate)(size_t bytes), void (*release)(void *
     pthread_barrier_init(&mixed.warm, NULL, (unsigned)bench_argument(0));
     bench_in_threads(bench_argument(0), replace_blocks);
     double seconds = seconds_since(mixed.began);
-    bench_check_owned(mixed.live[0].blocks[0]);
+    bench_check_owned(allocate(MIB));
     return seconds * 1e9 / (double)bench_argument(1);
 }

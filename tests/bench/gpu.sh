@@ -9,7 +9,7 @@ bench_pairs() {
     for setting in '1 0' '2 0' '2 1' '16 0'; do
         read -r threads crossing <<<"$setting"
         compare "$kind: large pair, $threads thread(s)$( ((crossing == 0)) || echo ', crossing'); by hand" ns '<=0.001' \
-            "$driver" by-hand mixed "$threads" $((threads > 2 ? 12 : 50)) "$crossing" -- \
+            "$driver" by-hand mixed "$threads" $((threads > 2 ? 4 : 24)) "$crossing" -- \
             "$umrun" "$driver" mixed "$threads" 1000000 "$crossing"
     done
 }

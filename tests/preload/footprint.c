@@ -56,16 +56,16 @@ CASE(a_warm_heap_makes_no_driver_call, "standin") {
     CHECK_EQUAL(STANDIN(count)("all"), calls);
 }
 
-CASE(churn_holds_little_more_than_is_live, "once nocuda UMSHIM_RETAIN=400M UMSHIM_PIN_LIMIT=3G") {
-    static char *blocks[400];
+CASE(churn_holds_little_more_than_is_live, "once nocuda UMSHIM_RETAIN=100M UMSHIM_PIN_LIMIT=3G") {
+    static char *blocks[1500];
     uint64_t random = 1;
     for (int step = 1; step <= 200000; step++) {
         char **slot = &blocks[random_next(&random) % COUNT_OF(blocks)];
         free(*slot);
-        *slot = malloc(random_size(&random, 16, 24));
+        *slot = malloc(random_size(&random, 16, 22));
         CHECK_EQUAL(umshim_kind(*slot), expected_kind());
         if (step % 20000 == 0)
-            CHECK(held() <= (size_t)umshim_counter("live_bytes") * 135 / 100 + 400 * MIB);
+            CHECK(held() <= (size_t)umshim_counter("live_bytes") * 135 / 100 + 100 * MIB);
     }
 }
 

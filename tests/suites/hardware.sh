@@ -66,8 +66,12 @@ works_under() {
         exits 0 "$@" "$UMRUN" --stats=report.json "$RUNTIME-static" "$name"
         holds '^right$' out
         served report.json "$KIND"
-        exits 0 "$UMRUN" "$@" "$RUNTIME-static" "$name"
+        same "$(json report.json "d['launches'] > 0")" True
+        rm -f report*
+        exits 0 "$UMRUN" --stats=report.json "$@" "$RUNTIME-static" "$name"
         holds '^right$' out
+        cat report*.json >all
+        holds '"program":"runtime-static".*"launches":[1-9]' all
     done
 }
 
