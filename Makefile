@@ -19,7 +19,7 @@ COMMON_CFLAGS = -std=gnu11 -I. $(DEFINES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 # The compiler must assume nothing about the allocation functions that are being defined.
 SHIM_CFLAGS = $(COMMON_CFLAGS) $(LTO) -fPIC -fvisibility=hidden -ftls-model=initial-exec \
 	-fno-semantic-interposition -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free \
-	-fno-builtin-realloc -fasynchronous-unwind-tables
+	-fno-builtin-realloc -fasynchronous-unwind-tables -fdata-sections -falign-functions=64
 HARDENING := -Wl,-z,defs,-z,relro,-z,now
 
 sources = $(wildcard $(addsuffix /*.c,$1) $(addsuffix /*.S,$1))
@@ -54,9 +54,10 @@ $(BUILD)/obj/%.o: %.S $(FLAGS_STAMP)
 $(JEMALLOC): scripts/privatize-jemalloc $(FLAGS_STAMP)
 	LD='$(LD)' OBJCOPY='$(OBJCOPY)' $< '$(JEMALLOC_ARCHIVE)' $@
 
+# Sorting puts the small variables on one page: each page touched costs every process a fault.
 $(BUILD)/libumshim.so: $(call objects,$(LIBRARY_SOURCES)) $(JEMALLOC) shim/exports.map
 	$(CC) $(SHIM_CFLAGS) -shared $(HARDENING) -Wl,-soname,libumshim.so,-Bsymbolic-functions \
-		-Wl,--version-script=shim/exports.map $(LDFLAGS) -o $@ $(filter %.o,$^) -lm
+		-Wl,--version-script=shim/exports.map,--sort-section=alignment $(LDFLAGS) -o $@ $(filter %.o,$^)
 
 $(BUILD)/umshim-launcher: $(call objects,$(LAUNCHER_SOURCES))
 	$(CC) $(SHIM_CFLAGS) $(HARDENING) $(LDFLAGS) -o $@ $^

@@ -2,12 +2,12 @@
  * out, a chunk is fetched with no lock held, and staged for the hook to hand over. */
 #include "shim/heap/arena.h"
 
+#include "shim/base/lock.h"
 #include "shim/base/system.h"
 #include "shim/heap/jemalloc.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/ranges.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -109,7 +109,7 @@ static bool set_up(Arena *arena, Grain grain, size_t capacity) {
     if (private_mallctl(name, NULL, NULL, &returned_from, sizeof returned_from))
         return false;
 
-    arena->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    arena->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     arena->flags = (int)MALLOCX_ARENA(index) | MALLOCX_TCACHE_NONE;
     arena->grain = grain;
     arena->capacity = capacity;
@@ -173,7 +173,7 @@ static Fallback grow(Arena *arena, MemoryKind kind, const Request *request, Gran
         return why;
     Ledger *ledger = allocation_ledger(chunk, arena->grain);
 
-    pthread_mutex_lock(&arena->lock);
+    lock_spinning(&arena->lock);
     arena->staged = chunk;
     int flags = arena->flags | MALLOCX_LG_ALIGN(__builtin_ctzl(page_size));
     void *placeholder = ledger ? private_mallocx(arena->capacity, flags) : NULL;
@@ -208,7 +208,7 @@ Grant arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     if (pthread_mutex_trylock(&arena->lock)) {
         if (!has_own_lane)
             take_own_lane();
-        pthread_mutex_lock(&arena->lock);
+        lock_spinning(&arena->lock);
     }
     Grant grant = carve(arena, request);
     unlock(arena);
@@ -230,7 +230,7 @@ Grant arena_allocate_reserved(const Request *request) {
     if (LIKELY(!reserved) || request->size < PAGE_GRAIN_FROM || request->size > reserve.capacity ||
         request->alignment > ARENA_LARGEST_ALIGNMENT)
         return (Grant){0};
-    pthread_mutex_lock(&reserve.lock);
+    lock_spinning(&reserve.lock);
     Grant grant = carve(&reserve, request);
     unlock(&reserve);
     return grant;
@@ -243,7 +243,7 @@ bool arena_resize(const Allocation *allocation, size_t size) {
     /* A slab's slot cannot shrink, and would keep its whole size. */
     if (size < allocation->size / 2 && allocation->size < smallest_extent())
         return false;
-    pthread_mutex_lock(&arena->lock);
+    lock_spinning(&arena->lock);
     bool fits =
         private_xallocx(allocation->start, extent_size(arena, size), 0, arena->flags) >= size;
     if (fits) {
@@ -256,7 +256,7 @@ bool arena_resize(const Allocation *allocation, size_t size) {
 
 void arena_free(const Allocation *allocation) {
     Arena *arena = allocation->block->arena;
-    pthread_mutex_lock(&arena->lock);
+    lock_spinning(&arena->lock);
     allocation_remove(allocation);
     private_dallocx(allocation->start, arena->flags);
     unlock(arena);
@@ -265,7 +265,7 @@ void arena_free(const Allocation *allocation) {
 void arena_lock_all(void) {
     pthread_mutex_lock(&creation_lock);
     for (Arena *arena = created; arena; arena = arena->next)
-        pthread_mutex_lock(&arena->lock);
+        lock_spinning(&arena->lock);
     if (jemalloc_fork_handlers.prepare)
         jemalloc_fork_handlers.prepare();
 }

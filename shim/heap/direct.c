@@ -13,7 +13,7 @@
 #define COLOUR_STEP (4 * KIB + 256)
 #define COLOUR_ROOM (COLOUR_COUNT * COLOUR_STEP)
 
-/* An idle block may be this much too large; the rest of it counts as retained. */
+/* An idle block may be this much too large. */
 #define REUSE_SLACK (256 * MIB)
 
 /* Room to grow makes stepwise realloc take linear time. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/types.h>
 
 _Static_assert(JEMALLOC_VERSION_MAJOR * 100 + JEMALLOC_VERSION_MINOR >= 503,
@@ -22,8 +23,6 @@ int private_pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*c
 char *private_secure_getenv(const char *name);
 ssize_t private_readlink(const char *path, char *target, size_t size);
 void *private_sbrk(intptr_t change);
-int private_Unwind_Backtrace(void);
-int private_Unwind_GetIP(void) __attribute__((alias("private_Unwind_Backtrace")));
 
 int private_pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
     jemalloc_fork_handlers = (ForkHandlers){prepare, parent, child};
@@ -49,7 +48,15 @@ void *private_sbrk(intptr_t change) {
     return (void *)UINTPTR_MAX;
 }
 
-/* Only its profiler unwinds. The real calls would need libgcc and glibc 2.35. */
-int private_Unwind_Backtrace(void) {
-    return 0;
+/* Only its profiler, which is off, calls these. libm would cost every process 60 us to load, and
+ * the unwinder would need glibc 2.35. */
+static void never_called(void) {
+    abort();
 }
+
+#define UNUSED_IMPORT(name) void private_##name(void) __attribute__((alias("never_called")))
+UNUSED_IMPORT(Unwind_Backtrace);
+UNUSED_IMPORT(Unwind_GetIP);
+UNUSED_IMPORT(exp);
+UNUSED_IMPORT(log);
+UNUSED_IMPORT(round);

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#define MOST_RETAINED (4 * GIB)
+#define MOST_RETAINED (8 * GIB)
 
 static bool blame(Obstacle *obstacle, const char *what, const char *why) {
     snprintf(obstacle->text, sizeof obstacle->text, "%s: %s", what, why);

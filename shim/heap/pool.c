@@ -22,7 +22,8 @@ atomic_bool pool_overdue;
 
 /* All under the registry's lock. */
 static Shelf shelves[MEMORY_KINDS];
-static size_t retained; /* idle blocks, and the unused ends of the others */
+static size_t used_bytes;   /* of the blocks that are in use */
+static size_t unused_bytes; /* their unused ends, and the idle blocks */
 static size_t idle_bytes;
 static uint64_t idle_count;
 
@@ -78,7 +79,8 @@ static Block *best_fit(const Shelf *shelf, size_t least, size_t most) {
 }
 
 void pool_use(Block *block, size_t used, size_t size) {
-    retained += (size - used) - (block->size - block->used_end);
+    unused_bytes += (size - used) - (block->size - block->used_end);
+    used_bytes += used - block->used_end;
     if (used < block->used_end)
         block->dirty_end =
             size_max(block->dirty_end, size_min(block->written_end, block->used_end));
@@ -135,26 +137,41 @@ Block *pool_take(const Order *order, Fallback *why) {
     if (block || !(block = take_new(order, why)))
         return block;
     registry_lock();
+    used_bytes += block->used_end;
     hand_out(block, order->used);
     registry_unlock();
     return block;
 }
 
-static size_t bound_for(size_t bytes) {
+/* Blocks may be a quarter too large for their users; beyond that they count as idle too. */
+static size_t retained(void) {
+    return size_max(idle_bytes, unused_bytes - size_min(unused_bytes, used_bytes / 4));
+}
+
+/* The automatic bound grows with the heap, whose swings do too. */
+static size_t bound_for(size_t now_retained, size_t now_used) {
     if (option(OPTION_RETAIN) != VALUE_AUTO)
         return option(OPTION_RETAIN);
-    return bytes <= ALWAYS_RETAINED ? ALWAYS_RETAINED : size_max(plan_retain(), ALWAYS_RETAINED);
+    size_t bound = size_max(ALWAYS_RETAINED, now_used / 2);
+    return now_retained <= bound ? bound : size_max(bound, plan_retain());
+}
+
+/* Releases the registry's lock. */
+static void unlock_and_keep_bound(void) {
+    size_t now_retained = retained();
+    size_t now_used = used_bytes;
+    registry_unlock();
+    size_t bound = bound_for(now_retained, now_used);
+    bool overdue = UNLIKELY(now_retained > bound) && !pool_trim(bound);
+    if (overdue != RELAXED_LOAD(&pool_overdue))
+        pool_overdue = overdue;
 }
 
 void pool_give(Block *block) {
     registry_lock();
     pool_use(block, 0, block->size);
     shelve(block);
-    size_t now = retained;
-    registry_unlock();
-    size_t bound = bound_for(now);
-    if (UNLIKELY(now > bound))
-        pool_overdue = !pool_trim(bound);
+    unlock_and_keep_bound();
 }
 
 void pool_settle(void) {
@@ -163,7 +180,8 @@ void pool_settle(void) {
     if (now < RELAXED_LOAD(&next_try))
         return;
     RELAXED_STORE(&next_try, now + SETTLE_INTERVAL);
-    pool_overdue = !pool_trim(bound_for(SIZE_MAX));
+    registry_lock();
+    unlock_and_keep_bound();
 }
 
 static Block *oldest_idle(void) {
@@ -178,7 +196,7 @@ static Block *oldest_idle(void) {
 
 static Remains withdraw(Block *block) {
     unshelve(block);
-    retained -= block->size;
+    unused_bytes -= block->size;
     return source_withdraw(block);
 }
 
@@ -189,7 +207,7 @@ bool pool_trim(size_t keep) {
     bool stuck = false;
     while (!stuck) {
         registry_lock();
-        Block *block = retained > keep ? oldest_idle() : NULL;
+        Block *block = retained() > keep ? oldest_idle() : NULL;
         uint64_t stamp = block ? block->idle_stamp : 0;
         Remains remains = block && stamp < safe_below ? withdraw(block) : (Remains){0};
         registry_unlock();

@@ -10,7 +10,7 @@ typedef struct {
     size_t most;  /* the largest idle block that will do */
 } Order;
 
-/* An idle block, else a new one, else null and the reason. Unused bytes count as retained. */
+/* An idle block, else a new one, else null and the reason. */
 Block *pool_take(const Order *order, Fallback *why);
 
 void pool_give(Block *block);

@@ -1,19 +1,18 @@
 #include "shim/heap/registry.h"
 
+#include "shim/base/lock.h"
 #include "shim/base/maps.h"
 #include "shim/heap/allocation.h"
 #include "shim/heap/ranges.h"
 
-#include <pthread.h>
-
 #define BLOCKS_PER_BATCH 1024
 
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Block *first, *spare;
 static Block *batch, *batch_end;
 
 void registry_lock(void) {
-    pthread_mutex_lock(&lock);
+    lock_spinning(&lock);
 }
 
 void registry_unlock(void) {

@@ -11,9 +11,9 @@
 static _Atomic size_t direct_below;
 static bool standard;
 
-static bool is_standard(const char *name) {
+static bool is_standard(const char *name, bool library_loaded) {
     static const char *const libraries[] = {"libstdc++", "libc++", NULL};
-    void *following = next_symbol(RTLD_NEXT, name);
+    void *following = library_loaded ? next_symbol(RTLD_NEXT, name) : NULL;
     Object object;
     Object allocator;
     if (!hook_is_ours(next_symbol(RTLD_DEFAULT, name)))
@@ -26,10 +26,12 @@ static bool is_standard(const char *name) {
 void operators_init(void) {
     static const char *const replaceable[] = {"_Znwm",  "_Znam",  "_ZnwmSt11align_val_t",
                                               "_ZdlPv", "_ZdaPv", "_ZdlPvm"};
+    /* A look-up that fails is slow, and every C program's start would pay for six. */
+    bool library_loaded = next_symbol(RTLD_NEXT, replaceable[0]);
     standard = process_realloc == realloc;
     for (size_t i = 0; standard && i < COUNT_OF(replaceable); i++)
-        standard = is_standard(replaceable[i]);
-    dlerror();
+        standard = is_standard(replaceable[i], library_loaded);
+    next_symbol(RTLD_DEFAULT, "free"); /* Clears the error, faster than dlerror would. */
 }
 
 void operators_apply_settings(void) {

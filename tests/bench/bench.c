@@ -79,6 +79,7 @@ static void replace_blocks(size_t index) {
     size_t threads = bench_argument(0);
     size_t pairs = bench_argument(1);
     bool crossing = bench_argument(2);
+    size_t live = threads > 4 ? LIVE_BLOCKS / 4 : LIVE_BLOCKS; /* so that all can be page-locked */
     uint64_t random = index;
     for (size_t step = 0; step < 2 * pairs; step++) {
         if (step == pairs && pthread_barrier_wait(&mixed.warm) != 0)
@@ -86,7 +87,7 @@ static void replace_blocks(size_t index) {
         uint64_t choice = random_next(&random);
         size_t base = (size_t)64 * KIB << (choice >> 8 & 0xffff) % 12;
         void *_Atomic *slot = &mixed.live[crossing ? (choice >> 4 & 15) % threads : index]
-                                   .blocks[choice % LIVE_BLOCKS];
+                                   .blocks[choice & (live - 1)];
         mixed.release(atomic_exchange(slot, mixed.allocate(base + ((choice >> 32) & (base - 1)))));
     }
 }

@@ -32,7 +32,7 @@ double bench_quantile(double *values, size_t count, double fraction);
 
 void bench_touch(char *block, size_t bytes);
 
-/* The warm large pair: 16 blocks of 64 KiB to 256 MiB for each thread, replaced at random.
- * Arguments: threads, pairs a thread, and 1 if threads also free each other's. Returns nanoseconds
- * a pair. */
+/* The warm large pair: 16 blocks (4, with many threads) of 64 KiB to 256 MiB for each thread,
+ * replaced at random. Arguments: threads, pairs a thread, and 1 if threads also free each other's.
+ * Returns nanoseconds a pair. */
 double bench_mixed_pairs(void *(*allocate)(size_t bytes), void (*release)(void *block));
