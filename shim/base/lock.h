@@ -3,16 +3,24 @@
 
 #include <pthread.h>
 
-#define LOCK_SPINS 200
+#define LOCK_LONGEST_PAUSE 512
 
-/* Sleeping and being woken costs ten times what the holder needs to finish. */
+static inline void lock_pause(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+/* Sleeping and being woken costs ten times what the holder needs to finish. The pauses double, or
+ * many waiters would keep taking the lock's cache line from its holder. */
 static inline void lock_spinning(pthread_mutex_t *lock) {
-    for (int spin = 0; spin < LOCK_SPINS; spin++) {
+    for (int pauses = 4; pauses <= LOCK_LONGEST_PAUSE; pauses *= 2) {
         if (!pthread_mutex_trylock(lock))
             return;
-#ifdef __x86_64__
-        __builtin_ia32_pause();
-#endif
+        for (int i = 0; i < pauses; i++)
+            lock_pause();
     }
     pthread_mutex_lock(lock);
 }

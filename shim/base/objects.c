@@ -56,6 +56,11 @@ bool objects_find(const void *address, Object *object) {
     return true;
 }
 
+bool objects_is_shim(const void *address) {
+    Object shim;
+    return objects_find(objects_is_shim, &shim) && span_holds(shim.span, (uintptr_t)address);
+}
+
 static int has_name(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
     const char **name = data;

@@ -17,6 +17,9 @@ void objects_init(void);
 /* The object whose image holds `address`. Takes no lock that a running constructor holds. */
 bool objects_find(const void *address, Object *object);
 
+/* Whether `address` is in this library. */
+bool objects_is_shim(const void *address);
+
 /* The path of the loaded library with this file name, or null. */
 const char *objects_locate(const char *library);
 

@@ -19,6 +19,20 @@ static bool is_registered_by_program(Span span) {
     return registrations_find(span, &own) && span_contains(own.span, span);
 }
 
+Transfer transfer_begin(CUstream stream, bool async) {
+    return (Transfer){.stream = stream, .async = async, .openings = windows_begin_copy()};
+}
+
+/* After a call of the driver's. If another thread has just opened a window, that call may have been
+ * left running, or been refused for crossing its edge. Returns whether to make it again. */
+static bool was_overtaken(Transfer *transfer, CUresult result) {
+    size_t openings = windows_openings();
+    bool changed = openings != transfer->openings;
+    transfer->openings = openings;
+    transfer->must_wait |= changed;
+    return changed && result == CUDA_ERROR_INVALID_VALUE;
+}
+
 size_t transfer_operand(Transfer *transfer, Span span) {
     if (span.end <= span.start)
         return span_size(span);
@@ -44,9 +58,11 @@ void transfer_whole_operand(Transfer *transfer, Span span) {
 }
 
 CUresult transfer_finish(Transfer *transfer) {
-    if (transfer->result || !transfer->must_wait || work_is_captured(transfer->stream))
-        return transfer->result;
-    return work_wait_for_stream(transfer->stream);
+    was_overtaken(transfer, transfer->result);
+    if (!transfer->result && transfer->must_wait && !work_is_captured(transfer->stream))
+        transfer->result = work_wait_for_stream(transfer->stream);
+    windows_end_copy();
+    return transfer->result;
 }
 
 /* Hands the driver a pageable copy of the source, unless an earlier kernel may be writing it. */
@@ -72,7 +88,7 @@ static bool is_between_hosts(uintptr_t one, uintptr_t other) {
 bool linear_next(Linear *copy) {
     Transfer *transfer = &copy->transfer;
     bool first = !copy->begun;
-    if (!first) {
+    if (!first && !was_overtaken(transfer, transfer->result)) {
         copy->remaining -= copy->bytes;
         if (transfer->result || !copy->remaining)
             return false;
@@ -126,8 +142,10 @@ static size_t side_run(Shaped *copy, const CUDA_MEMCPY3D *part, CUmemcpy3DSide s
 
 static CUresult copy_part(Shaped *copy, CUDA_MEMCPY3D part) {
     size_t run = size_min(side_run(copy, &part, part.to), side_run(copy, &part, part.from));
-    if (run == SIZE_MAX)
-        return copy->issue(copy, &part);
+    if (run == SIZE_MAX) {
+        CUresult result = copy->issue(copy, &part);
+        return was_overtaken(&copy->transfer, result) ? copy_part(copy, part) : result;
+    }
 
     CUDA_MEMCPY3D rest = part;
     if (part.depth > 1) {
@@ -157,6 +175,6 @@ static CUresult copy_part(Shaped *copy, CUDA_MEMCPY3D part) {
 }
 
 CUresult shaped_copy(Shaped *copy, const CUDA_MEMCPY3D *whole) {
-    copy->transfer.result = copy_part(copy, *whole);
+    copy->transfer.result = whole ? copy_part(copy, *whole) : copy->issue(copy, NULL);
     return transfer_finish(&copy->transfer);
 }

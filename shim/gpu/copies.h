@@ -9,8 +9,12 @@ typedef struct {
     CUstream stream;
     bool async;
     bool must_wait;
+    size_t openings; /* of windows, when the operands were looked at */
     CUresult result;
 } Transfer;
+
+/* Each needs a transfer_finish. */
+Transfer transfer_begin(CUstream stream, bool async);
 
 /* Notes an operand, which may be any memory. Returns how many of its first bytes the driver can
  * take in one call: it refuses a range that leaves the allocation or registration it began in. */

@@ -6,8 +6,8 @@
 Guise queries_guise(uintptr_t address, Registration *registration) {
     Span byte = {address, address + 1};
     Block *block = ranges_find(address);
-    if (!block || block->kind == MEMORY_UNREGISTERED)
-        return windows_touch(byte) ? GUISE_PAGEABLE : GUISE_ITSELF;
+    if ((!block || block->kind == MEMORY_UNREGISTERED) && !windows_touch(byte))
+        return GUISE_ITSELF;
     return registrations_find(byte, registration) ? GUISE_REGISTERED : GUISE_PAGEABLE;
 }
 

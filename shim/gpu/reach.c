@@ -59,7 +59,9 @@ static Span needed_span(Region region, uintptr_t address) {
     if (region.kind == REGION_STACK)
         return (Span){align_down(size_min(address, size_max(frame, region.bounds.start)), page),
                       region.bounds.end};
-    return (Span){address, address + 1};
+    /* Another thread's heap may have lasting windows, which end anywhere. */
+    return span_common((Span){address, address + (region.kind == REGION_OTHER ? threshold : 1)},
+                       region.bounds);
 }
 
 static Span wanted_span(Region region, Span needed) {
@@ -133,7 +135,7 @@ void reach_address(Reach *reach, uintptr_t address, bool certain, const char *ke
         if (!reach->holding)
             windows_lock();
         open_window(region, address, certain, kernel);
-        reach->holding |= region.kind == REGION_OTHER;
+        reach->holding = windows_in_use();
         if (!reach->holding)
             windows_unlock();
     }

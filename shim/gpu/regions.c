@@ -19,6 +19,7 @@ atomic_bool regions_heap_held;
 typedef struct {
     Span stack;
     Span heap;
+    bool opened_heap;
     void *anchor; /* keeps glibc from unmapping that heap when all else in it is freed */
 } ThreadRegions;
 
@@ -40,8 +41,8 @@ AddressSpace regions_address_space(void) {
 static void thread_ends(void *data) {
     const ThreadRegions *regions = data;
     windows_expire(regions->stack);
-    windows_expire(regions->heap);
-    next.free(regions->anchor);
+    if (!windows_touch(regions->heap) || !regions->opened_heap)
+        next.free(regions->anchor);
 }
 
 static bool find_break(const Mapping *mapping, void *data) {
@@ -158,6 +159,7 @@ Span regions_extent(uintptr_t address, Span bounds, bool *read_only) {
 }
 
 void regions_hold_heap(void) {
+    this_thread.opened_heap = true;
     if (!atomic_exchange(&regions_heap_held, true))
         next.mallopt(M_TRIM_THRESHOLD, -1);
 }

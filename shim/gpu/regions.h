@@ -25,7 +25,8 @@ typedef struct {
 AddressSpace regions_address_space(void);
 
 static inline bool regions_plausible(const AddressSpace *space, uintptr_t word) {
-    return span_holds(space->mappings, word) || span_holds(space->program, word);
+    return UNLIKELY(word >= size_min(space->program.start, space->mappings.start)) &&
+           (span_holds(space->mappings, word) || span_holds(space->program, word));
 }
 
 /* Makes no system call once the thread has asked before, unless `any` also asks for REGION_OTHER.

@@ -16,7 +16,7 @@ typedef struct {
 
 void registrations_init(void);
 
-/* As cuMemHostRegister would, for memory in a block. */
+/* As cuMemHostRegister would, for memory in a block or in lasting windows. */
 CUresult registrations_emulate(Span span, unsigned flags);
 
 /* The driver has registered this for the program. */

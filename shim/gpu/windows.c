@@ -2,6 +2,7 @@
 
 #include "shim/base/guard.h"
 #include "shim/base/objects.h"
+#include "shim/gpu/footprints.h"
 #include "shim/gpu/registrations.h"
 #include "shim/heap/source.h"
 #include "shim/heap/startup.h"
@@ -9,12 +10,21 @@
 
 #include <pthread.h>
 
-atomic_size_t window_count;
+typedef struct {
+    Span span;
+    Span opened_with; /* the program's own registrations may split that into several windows */
+    WindowState state;
+    Footprint *footprint; /* while it is registered */
+    uint64_t stamp;       /* when it was spent */
+    uint64_t launch;      /* the one launch that it served; UINT64_MAX if there were several */
+} Window;
 
-/* Recursive, since the driver may call a hooked function such as madvise while it is held. */
+/* Recursive, since the driver may call a hooked function such as dlclose while it is held. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static SpanSet windows;
-static atomic_size_t spent_count;
+static atomic_size_t window_count, spent_count, openings, copies;
+static _Thread_local size_t own_copies;
+static size_t in_use_count;
 static uint64_t launch_count;
 
 void windows_lock(void) {
@@ -32,30 +42,50 @@ static bool lock_if_any(void) {
     return true;
 }
 
-static void spend(Window *window) {
-    spent_count += window->state != WINDOW_SPENT;
-    window->state = WINDOW_SPENT;
+static void set_state(Window *window, WindowState state) {
+    spent_count += (size_t)(state == WINDOW_SPENT) - (window->state == WINDOW_SPENT);
+    in_use_count += (size_t)(state == WINDOW_IN_USE) - (window->state == WINDOW_IN_USE);
+    window->state = state;
     window->stamp = work_stamp();
 }
 
 static void close_window(Window *window) {
     if (window->state != WINDOW_REFUSED && !source_unregister(window->span)) {
-        spend(window);
+        set_state(window, WINDOW_SPENT);
         return;
     }
-    spent_count -= window->state == WINDOW_SPENT;
+    if (window->footprint)
+        footprints_remove(window->footprint);
+    set_state(window, WINDOW_REFUSED);
     window_count--;
     spans_remove(&windows, window);
 }
 
-static void close_overlapping(Span span, bool only_spent) {
+static bool others_are_copying(void) {
+    return copies > own_copies;
+}
+
+static bool is_finished(const Window *window) {
+    return !others_are_copying() && work_can_poll() && work_passed(window->stamp);
+}
+
+/* Leaves no window in `span` that could be stale. One whose kernel still runs is kept if its pages
+ * are, since that kernel may be waiting for this thread. */
+static void vet_spent(Span span, bool for_launch) {
+    if (!spent_count)
+        return;
     FOR_EACH_SPAN (Window, each, &windows, span) {
-        if (only_spent && each->state != WINDOW_SPENT)
+        if (each->state != WINDOW_SPENT)
             continue;
-        bool unused = each->state == WINDOW_REFUSED ||
-                      (each->state == WINDOW_SPENT && work_passed(each->stamp));
-        if (unused || work_wait())
+        if (is_finished(each)) {
             close_window(each);
+        } else if (!footprints_intact(each->footprint)) {
+            work_wait();
+            close_window(each);
+        } else if (for_launch) {
+            set_state(each, WINDOW_IN_USE);
+            each->launch = UINT64_MAX;
+        }
     }
 }
 
@@ -78,43 +108,52 @@ static Span first_gap(Span span) {
 
 Span windows_gap(Span span) {
     const Window *window = spans_find(&windows, span);
-    if (window && window->state == WINDOW_STATIC)
-        span = window->opened_with;
-    if (spent_count)
-        close_overlapping(span, true);
+    if (window && window->state != WINDOW_LASTING && window->state != WINDOW_REFUSED)
+        span = (Span){size_min(span.start, window->opened_with.start),
+                      size_max(span.end, window->opened_with.end)};
+    vet_spent(span, true);
     return first_gap(span);
+}
+
+static Fallback open_gap(Window *window, WindowState state, bool read_only) {
+    /* Both before the driver knows, so that other threads' copies find out. */
+    window_count++;
+    openings++;
+    window->footprint = footprints_add(window->span, state != WINDOW_IN_USE);
+    Fallback why =
+        window->footprint ? source_register(window->span, read_only) : FALLBACK_NO_MEMORY;
+    set_state(window, why ? WINDOW_REFUSED : state);
+    if (why && state == WINDOW_IN_USE)
+        close_window(window);
+    return why;
 }
 
 size_t windows_open(Span span, WindowState state, bool read_only) {
     size_t added = 0;
-    close_overlapping(span, true);
+    vet_spent(span, true);
     for (Span gap = first_gap(span); span_size(gap); gap = first_gap((Span){gap.end, span.end})) {
         Window *window = spans_add(&windows, gap, sizeof *window);
         if (!window)
             break;
         window->opened_with = span;
-        window->state = state;
-        window_count++; /* Before the driver knows: other threads' copies must wait for the lock. */
-        Fallback why = source_register(gap, read_only);
-        if (!why) {
-            added += span_size(gap);
-            continue;
-        }
-        window->state = WINDOW_REFUSED;
-        if (state == WINDOW_IN_USE)
-            close_window(window);
+        Fallback why = open_gap(window, state, read_only);
+        added += why ? 0 : span_size(gap);
         if (why == FALLBACK_PIN_LIMIT)
             source_explain(MEMORY_REGISTERED, why);
     }
     return added;
 }
 
+bool windows_in_use(void) {
+    return in_use_count > 0;
+}
+
 uint64_t windows_spend(void) {
     launch_count++;
     FOR_EACH_SPAN (Window, each, &windows, ALL_ADDRESSES)
         if (each->state == WINDOW_IN_USE) {
-            spend(each);
-            each->launch = launch_count;
+            set_state(each, WINDOW_SPENT);
+            each->launch = each->launch ? each->launch : launch_count;
         }
     return launch_count;
 }
@@ -123,16 +162,16 @@ void windows_close_finished(uint64_t launch) {
     if (!lock_if_any())
         return;
     FOR_EACH_SPAN (Window, each, &windows, ALL_ADDRESSES)
-        if (each->launch == launch)
+        if (each->launch == launch && !others_are_copying())
             close_window(each);
     windows_unlock();
 }
 
 void windows_sweep(void) {
-    if (LIKELY(!spent_count) || guard_depth || !work_can_poll() || !lock_if_any())
+    if (LIKELY(!spent_count) || guard_depth || !lock_if_any())
         return;
     FOR_EACH_SPAN (Window, each, &windows, ALL_ADDRESSES)
-        if (each->state == WINDOW_SPENT && work_passed(each->stamp))
+        if (each->state == WINDOW_SPENT && is_finished(each))
             close_window(each);
     windows_unlock();
 }
@@ -140,35 +179,32 @@ void windows_sweep(void) {
 void windows_expire(Span span) {
     if (!lock_if_any())
         return;
-    FOR_EACH_SPAN (Window, each, &windows, span) {
-        if (each->state == WINDOW_REFUSED)
+    FOR_EACH_SPAN (Window, each, &windows, span)
+        if (span_contains(span, each->span))
             close_window(each);
-        else
-            spend(each);
-    }
     windows_unlock();
-    windows_sweep();
 }
 
 void windows_expire_unloaded(void) {
-    if (!lock_if_any())
+    if (guard_depth || !lock_if_any())
         return;
     Object object;
     FOR_EACH_SPAN (Window, each, &windows, ALL_ADDRESSES) {
-        if (each->state == WINDOW_REFUSED)
+        const void *middle = (const void *)(each->span.start + span_size(each->span) / 2);
+        if (each->state == WINDOW_REFUSED ||
+            (each->state == WINDOW_STATIC && !objects_find(middle, &object)))
             close_window(each);
-        else if (each->state == WINDOW_STATIC &&
-                 !objects_find((void *)(each->span.start + span_size(each->span) / 2), &object))
-            spend(each);
     }
     windows_unlock();
-    windows_sweep();
 }
 
 void windows_close(Span span) {
     if (!lock_if_any())
         return;
-    close_overlapping(span, false);
+    FOR_EACH_SPAN (Window, each, &windows, span)
+        if (each->state == WINDOW_REFUSED || (each->state == WINDOW_SPENT && is_finished(each)) ||
+            work_wait())
+            close_window(each);
     windows_unlock();
 }
 
@@ -183,8 +219,7 @@ size_t windows_run(Span span, bool *inside) {
     *inside = false;
     if (!lock_if_any())
         return span_size(span);
-    if (spent_count)
-        close_overlapping(span, true);
+    vet_spent(span, false);
     const Window *window = first_registered(span);
     if (window) {
         *inside = window->span.start <= span.start;
@@ -195,9 +230,35 @@ size_t windows_run(Span span, bool *inside) {
 }
 
 bool windows_touch(Span span) {
-    if (guard_depth || !lock_if_any())
+    if (!lock_if_any())
         return false;
     bool touched = first_registered(span) != NULL;
     windows_unlock();
     return touched;
+}
+
+bool windows_hold(Span span) {
+    if (span.end <= span.start || !lock_if_any())
+        return false;
+    uintptr_t held_to = span.start;
+    FOR_EACH_SPAN (const Window, each, &windows, span)
+        if (each->state <= WINDOW_STATIC && each->span.start <= held_to)
+            held_to = each->span.end;
+    windows_unlock();
+    return held_to >= span.end;
+}
+
+size_t windows_begin_copy(void) {
+    own_copies++;
+    copies++;
+    return openings;
+}
+
+size_t windows_openings(void) {
+    return openings;
+}
+
+void windows_end_copy(void) {
+    copies--;
+    own_copies--;
 }

@@ -7,31 +7,24 @@ typedef enum {
     WINDOW_LASTING, /* its pages cannot go away without the shim hearing of it */
     WINDOW_STATIC,  /* the same, in an object that dlclose may unload */
     WINDOW_IN_USE,  /* it serves just the launch that the lock's holder is making */
-    WINDOW_SPENT,   /* it may be stale: nothing new may use it, and it goes when its work is done */
+    WINDOW_SPENT,   /* it goes when its work is done, and is checked before any other use */
     WINDOW_REFUSED, /* not registered, and not to be tried again */
 } WindowState;
-
-typedef struct {
-    Span span;
-    Span opened_with; /* the program's own registrations may split that into several windows */
-    WindowState state;
-    uint64_t stamp;  /* when it was spent */
-    uint64_t launch; /* the one launch that it served, or 0 */
-} Window;
-
-extern HIDDEN atomic_size_t window_count;
 
 void windows_lock(void);
 void windows_unlock(void);
 
 /* These need the lock. */
 
-/* The first part of `span` that is still to be registered; in static data, of all that was opened
- * with it. Spent windows there are closed first, with a wait. */
+/* The first part of `span` that is still to be registered for a launch; in static data, of all that
+ * was opened with it. */
 Span windows_gap(Span span);
 
 /* Registers whatever part of `span` is not registered yet. Returns the bytes that it added. */
 size_t windows_open(Span span, WindowState state, bool read_only);
+
+/* Whether any window is in use. */
+bool windows_in_use(void);
 
 /* Ends the launch that the in-use windows served. Returns a number for it. */
 uint64_t windows_spend(void);
@@ -44,7 +37,7 @@ void windows_close_finished(uint64_t launch);
 /* Closes the spent windows whose work is done. Does not wait. */
 void windows_sweep(void);
 
-/* The memory at `span` is going away, or has gone. */
+/* The memory is going away, or has gone, so no kernel can be using it. */
 void windows_expire(Span span);
 void windows_expire_unloaded(void);
 
@@ -52,8 +45,17 @@ void windows_expire_unloaded(void);
 void windows_close(Span span);
 
 /* How many of the first bytes of `span` are all in one window, or all in none; `inside` says which.
- * Spent windows there are closed first. */
+ */
 size_t windows_run(Span span, bool *inside);
 
-/* Whether a registered window overlaps `span`. Makes no driver call. */
+/* Whether a registered window overlaps `span`. */
 bool windows_touch(Span span);
+
+/* Whether lasting windows hold all of `span`. */
+bool windows_hold(Span span);
+
+/* Bracket a copy. Another thread may open a window under it, which changes the count of openings;
+ * none is closed under it. */
+size_t windows_begin_copy(void);
+size_t windows_openings(void);
+void windows_end_copy(void);

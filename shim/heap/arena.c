@@ -7,6 +7,7 @@
 #include "shim/heap/jemalloc.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/ranges.h"
+#include "shim/heap/recent.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -35,6 +36,7 @@ static _Thread_local unsigned lane;
 static _Thread_local bool has_own_lane;
 
 static Arena reserve;
+static Recent recent; /* under the reserve's lock */
 static atomic_bool reserved;
 
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -149,17 +151,21 @@ static size_t extent_size(const Arena *arena, size_t size) {
     return size_max(size, arena->grain == GRAIN_PAGE ? PAGE_GRAIN_FROM : 1);
 }
 
+static Grant grant_at(char *start, size_t size) {
+    if (!start)
+        return (Grant){0};
+    Block *chunk = ranges_find((uintptr_t)start);
+    allocation_add(chunk, start, size);
+    return (Grant){start, block_write(chunk, (size_t)(start - chunk->base), size)};
+}
+
 static Grant carve(Arena *arena, const Request *request) {
     size_t least = arena->grain == GRAIN_PAGE ? PAGE_GRAIN_ALIGNMENT : allocation_unit(GRAIN_FINE);
     int flags =
         arena->flags | MALLOCX_LG_ALIGN(__builtin_ctzl(size_max(request->alignment, least)));
     char *start =
         arena->chunk_count ? private_mallocx(extent_size(arena, request->size), flags) : NULL;
-    if (!start)
-        return (Grant){0};
-    Block *chunk = ranges_find((uintptr_t)start);
-    allocation_add(chunk, start, request->size);
-    return (Grant){start, block_write(chunk, (size_t)(start - chunk->base), request->size)};
+    return grant_at(start, request->size);
 }
 
 /* jemalloc asks its hook for exactly what it needs, so allocate the whole chunk and shrink that to
@@ -231,7 +237,16 @@ Grant arena_allocate_reserved(const Request *request) {
         request->alignment > ARENA_LARGEST_ALIGNMENT)
         return (Grant){0};
     lock_spinning(&reserve.lock);
-    Grant grant = carve(&reserve, request);
+    size_t size = request->size;
+    char *ready = request->alignment <= PAGE_GRAIN_ALIGNMENT
+                      ? recent_take(&recent, size, size + size / 8)
+                      : NULL;
+    Grant grant = ready ? grant_at(ready, size) : carve(&reserve, request);
+    if (!grant.start && recent.count) {
+        while ((ready = recent_take(&recent, 0, SIZE_MAX)))
+            private_dallocx(ready, reserve.flags);
+        grant = carve(&reserve, request);
+    }
     unlock(&reserve);
     return grant;
 }
@@ -258,7 +273,8 @@ void arena_free(const Allocation *allocation) {
     Arena *arena = allocation->block->arena;
     lock_spinning(&arena->lock);
     allocation_remove(allocation);
-    private_dallocx(allocation->start, arena->flags);
+    if (arena != &reserve || !recent_keep(&recent, allocation->start, allocation->size))
+        private_dallocx(allocation->start, arena->flags);
     unlock(arena);
 }
 

@@ -13,16 +13,40 @@
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
 
-static _Thread_local bool refused;
+#include <signal.h>
+#include <sys/single_threaded.h>
+
+static _Thread_local bool locked, refused;
+static _Thread_local sigset_t signal_mask;
 
 bool fork_was_refused(void) {
     return refused;
 }
 
-void fork_prepare(void) {
-    Guard guard = guard_enter();
+static void lock_heap(void) {
+    /* A handler that ran in the child before the snapshot is in place would find holes. */
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &signal_mask);
     arena_lock_all();
     registry_lock();
+}
+
+static void unlock_heap(bool in_child) {
+    registry_unlock();
+    arena_unlock_all(in_child);
+    pthread_sigmask(SIG_SETMASK, &signal_mask, NULL);
+}
+
+void fork_prepare(void) {
+    /* A lone thread may be forking from a signal handler, in the middle of its own malloc. It has
+     * nothing to copy, since the driver starts threads. */
+    refused = false;
+    locked = !__libc_single_threaded || startup_running();
+    if (!locked)
+        return;
+    Guard guard = guard_enter();
+    lock_heap();
     refused = !snapshot_take();
     if (refused)
         log_line(LOG_ERROR, "cannot fork: there is no room, in memory or in TMPDIR, for the "
@@ -31,10 +55,11 @@ void fork_prepare(void) {
 }
 
 void fork_parent(void) {
+    if (!locked)
+        return;
     Guard guard = guard_enter();
     snapshot_discard();
-    registry_unlock();
-    arena_unlock_all(false);
+    unlock_heap(false);
     guard_leave(guard);
 }
 
@@ -44,16 +69,17 @@ void fork_child(void) {
     startup_after_fork();
     if (refused)
         _exit(127);
-    if (!snapshot_install())
+    if (locked && !snapshot_install())
         log_fatal("cannot give the forked child its copy of the large allocations");
-    work_after_fork();
-    adoption_after_fork();
-    quarantine_after_fork();
     counters_reset();
     if (profile_enabled)
         profile_reset();
-    registry_unlock();
-    arena_unlock_all(true);
+    if (locked) {
+        work_after_fork();
+        adoption_after_fork();
+        quarantine_after_fork();
+        unlock_heap(true);
+    }
     guard_leave(guard);
 }
 

@@ -144,16 +144,27 @@ static void release_held(void *start) {
     release(&allocation);
 }
 
+int heap_protect(Block *block, Span span, int protection) {
+    bool snapshotted = block->kind != MEMORY_UNREGISTERED;
+    if (snapshotted)
+        registry_lock();
+    block->protected = true;
+    int result = next.mprotect((void *)span.start, span_size(span), protection);
+    if (snapshotted)
+        registry_unlock();
+    return result;
+}
+
 static void undo_marks(const Allocation *allocation) {
     Span span = allocation_span(allocation);
     if (allocation->marks & MARK_WATCHED && startup_running())
         for (size_t i = 0; i < watcher_count; i++)
             watchers[i](span);
     /* glibc would unmap a guard page along with its large allocation. */
-    if (allocation->marks & MARK_PROTECTED) {
-        uintptr_t first = align_down(span.start, (size_t)getpagesize());
-        next.mprotect((void *)first, span.end - first, PROT_READ | PROT_WRITE);
-    }
+    if (allocation->marks & MARK_PROTECTED)
+        heap_protect(allocation->block,
+                     (Span){align_down(span.start, (size_t)getpagesize()), span.end},
+                     PROT_READ | PROT_WRITE);
 }
 
 void heap_free(const Allocation *allocation) {

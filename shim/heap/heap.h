@@ -20,6 +20,9 @@ void *heap_resize(const Allocation *allocation, size_t size);
 /* Makes a range of a block read as zero. */
 void heap_zero(Block *block, char *start, size_t size);
 
+/* mprotect, but never in the middle of a fork's snapshot, which changes protections itself. */
+int heap_protect(Block *block, Span span, int protection);
+
 /* `notify` hears of the end of each allocation that has MARK_WATCHED. Call before threads start. */
 void heap_watch(void (*notify)(Span span));
 

@@ -2,6 +2,7 @@
 
 #include "cuda/context.h"
 #include "cuda/driver.h"
+#include "shim/base/loader_lock.h"
 #include "shim/base/log.h"
 #include "shim/base/objects.h"
 #include "shim/heap/visit.h"
@@ -25,10 +26,13 @@ static bool judged;
 static uint64_t loaded_at;
 
 static bool lock_patiently(void) {
+    static atomic_bool stuck;
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
-    return pthread_mutex_timedlock(&lock, &deadline) == 0;
+    deadline.tv_sec += stuck ? 0 : PATIENCE_SECONDS;
+    bool locked = pthread_mutex_timedlock(&lock, &deadline) == 0;
+    stuck = !locked;
+    return locked;
 }
 
 void startup_loaded(void) {
@@ -80,10 +84,10 @@ void startup_decide(void) {
     if (lock_patiently()) {
         if (startup_state == STARTUP_UNDECIDED) {
             judge();
-            if (startup.verdict.starts_early)
-                start(true);
-            else
+            if (!startup.verdict.starts_early)
                 startup_state = STARTUP_WAITING;
+            else if (loader_lock_obtainable())
+                start(true);
         }
         pthread_mutex_unlock(&lock);
     }

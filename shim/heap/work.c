@@ -107,7 +107,8 @@ bool work_can_poll(void) {
 bool work_passed(uint64_t stamp) {
     if (!slots_used)
         return true;
-    pthread_mutex_lock(&lock);
+    if (pthread_mutex_trylock(&lock)) /* Its holder may be waiting for the GPU. */
+        return false;
     if (fences_passed <= stamp && fence_open)
         poll_fence(0);
     if (fences_passed <= stamp && !fence_open) {

@@ -5,8 +5,8 @@
 #include "shim/hook/driver_hook.h"
 #include "shim/observe/profile.h"
 
-#define PLAIN ((Transfer){.stream = default_stream})
-#define ASYNC ((Transfer){.stream = STREAM_MEANT(stream), .async = true})
+#define PLAIN transfer_begin(default_stream, false)
+#define ASYNC transfer_begin(STREAM_MEANT(stream), true)
 
 /* Which side a call declares to be host memory. */
 typedef enum { HOST_NEITHER, HOST_SOURCE, HOST_DESTINATION, HOST_EITHER } HostSide;
@@ -84,8 +84,7 @@ static CUresult issue_2d(const Shaped *copy, const CUDA_MEMCPY3D *part) {
 }
 
 static CUresult copy_3d(Transfer transfer, void *original, const CUDA_MEMCPY3D *copy) {
-    Shaped shaped = {transfer, issue_3d, original};
-    return copy ? shaped_copy(&shaped, copy) : issue_3d(&shaped, NULL);
+    return shaped_copy(&(Shaped){transfer, issue_3d, original}, copy);
 }
 
 static CUresult copy_2d(Transfer transfer, void *original, const CUDA_MEMCPY2D *copy) {
@@ -167,9 +166,12 @@ BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copie
     }                                                                                              \
     DRIVER_HOOKS(async, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                       \
                  (UNPARENTHESIZE arguments, stream)) {                                             \
-        transfer_whole_operand(&ASYNC, (Span){to, to + (bytes)});                                  \
+        Transfer transfer = ASYNC;                                                                 \
+        transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
         work_note();                                                                               \
-        return original(UNPARENTHESIZE arguments, stream);                                         \
+        transfer.must_wait = false;                                                                \
+        transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
+        return transfer_finish(&transfer);                                                         \
     }
 
 #define FILLS(bits)                                                                                \

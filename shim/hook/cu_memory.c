@@ -15,7 +15,7 @@ DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags)
     Block *block = ranges_find(span.start);
     if (block)
         heap_expose();
-    if (block && block->kind != MEMORY_UNREGISTERED)
+    if (block ? block->kind != MEMORY_UNREGISTERED : windows_hold(span))
         return registrations_emulate(span, flags);
     windows_close(span);
     CUresult result = original(start, bytes, flags);

@@ -1,6 +1,7 @@
 /* The driver calls that are made before CUDA runs. */
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
+#include "shim/base/objects.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hook/process.h"
@@ -35,7 +36,7 @@ static CUresult substitute(CUresult result, const char *name, void **function, i
     if (result || !process_active || !*function)
         return result;
     *function = hook_substitute(*function);
-    if (option(OPTION_LOG) >= LOG_INFO && !hook_is_ours(*function) && is_hooked(name))
+    if (option(OPTION_LOG) >= LOG_INFO && !objects_is_shim(*function) && is_hooked(name))
         log_line(LOG_INFO, "version %d of %s is not one that the shim hooks", version, name);
     return result;
 }

@@ -15,11 +15,6 @@ static void *loaded_driver(void) {
     return driver;
 }
 
-bool hook_is_ours(const void *function) {
-    Object ours;
-    return objects_find(hook_is_ours, &ours) && span_holds(ours.span, (uintptr_t)function);
-}
-
 void *hook_find_original(const char *name, const void *caller) {
     process_init();
     Guard guard = guard_enter();
@@ -32,7 +27,7 @@ void *hook_find_original(const char *name, const void *caller) {
     }
     dlerror();
     guard_leave(guard);
-    return hook_is_ours(original) ? NULL : original;
+    return objects_is_shim(original) ? NULL : original;
 }
 
 /* Another preload may come next, but it can hand over only to a driver in the global scope. */

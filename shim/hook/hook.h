@@ -25,9 +25,6 @@ extern HIDDEN Hook __start_umshim_hooks[], __stop_umshim_hooks[];
     __attribute__((section("umshim_hooks"), used, aligned(8))) static Hook name##_hook = {         \
         #name, name, NULL, NULL, of_driver}
 
-/* Whether `function` is in the shim. */
-bool hook_is_ours(const void *function);
-
 /* The definition that the code at `caller` would have been bound to, or null. */
 void *hook_find_original(const char *name, const void *caller);
 

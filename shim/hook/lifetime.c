@@ -7,6 +7,7 @@
 #include "shim/heap/fork.h"
 #include "shim/heap/ranges.h"
 #include "shim/heap/source.h"
+#include "shim/heap/startup.h"
 #include "shim/hook/process.h"
 
 #include <sys/wait.h>
@@ -78,6 +79,20 @@ static int call_forking(ForkCall call) {
 EXPORT pid_t fork(void) {
     process_init();
     return call_forking((ForkCall){next.fork, .result = -1});
+}
+
+static pid_t fork_with_own_handlers(void) {
+    fork_prepare();
+    pid_t child = next._Fork();
+    (child ? fork_parent : fork_child)();
+    return child;
+}
+
+/* It runs no handlers, but the child still needs its heap. */
+EXPORT pid_t _Fork(void) {
+    next_resolve();
+    return startup_running() ? call_forking((ForkCall){fork_with_own_handlers, .result = -1})
+                             : next._Fork();
 }
 
 EXPORT int daemon(int keep_directory, int keep_files) {

@@ -1,4 +1,6 @@
 /* dlsym, dlopen and dlclose. The CUDA runtimes find the driver's functions through dlsym alone. */
+#include "shim/base/guard.h"
+#include "shim/base/loader_lock.h"
 #include "shim/base/next.h"
 #include "shim/base/objects.h"
 #include "shim/gpu/windows.h"
@@ -30,7 +32,7 @@ static void *find_nothing(void *handle, const char *name) {
 
 /* For a handle that may be the program's own, whose scope holds the shim. */
 static void *find_unless_only_ours(void *handle, const char *name) {
-    bool only_ours = hook_is_ours(next_symbol(handle, name)) && !next_symbol(RTLD_NEXT, name);
+    bool only_ours = objects_is_shim(next_symbol(handle, name)) && !next_symbol(RTLD_NEXT, name);
     return only_ours ? NULL : next_symbol(handle, name);
 }
 
@@ -59,7 +61,7 @@ static void *find_after_shim(void *handle, const char *name) {
 /* ncu answers a dlopen of the driver with the first library that defines its functions. */
 static bool mistakes_shim_for_driver(const void *handle, const char *name) {
     return handle != RTLD_DEFAULT && handle != RTLD_NEXT && name && starts_with(name, "cu") &&
-           objects_include_tool() && hook_is_ours(((const struct link_map *)handle)->l_ld);
+           objects_include_tool() && objects_is_shim(((const struct link_map *)handle)->l_ld);
 }
 
 /* Code that a hook hands over to must be given the driver's function, or the two would loop. */
@@ -82,13 +84,16 @@ void *loader_route_dlsym(void *handle, const char *name, const void *caller) {
         return is_handed_over_to(hook, caller) ? (void *)next.dlsym : (void *)find_in_driver;
     }
     /* The shim exports the name whether or not anything stands behind it. */
-    bool only_ours = !hook_original(hook, caller) && hook_is_ours(next_symbol(RTLD_DEFAULT, name));
+    bool only_ours =
+        !hook_original(hook, caller) && objects_is_shim(next_symbol(RTLD_DEFAULT, name));
     return only_ours ? (void *)find_nothing : (void *)next.dlsym;
 }
 
 void *loader_route_dlopen(const char *path, int flags, const void *caller) {
     (void)path, (void)caller;
     process_init();
+    if (!guard_depth)
+        loader_lock_note_open();
     if (flags & RTLD_DEEPBIND && process_active)
         deepbind_redirect_glibc();
     return next.dlopen;

@@ -1,42 +1,8 @@
 /* Every form of new and delete is hooked, since jemalloc's and tcmalloc's bypass malloc and free.
  * Where the program has replaced any, all are passed on: the forms call one another. */
-#include "shim/hook/operators.h"
-
-#include "shim/base/objects.h"
 #include "shim/hook/allocate.h"
 #include "shim/hook/hook.h"
 #include "shim/hook/process.h"
-
-/* Requests below this go straight to the next malloc, which saves the C++ library's own call. */
-static _Atomic size_t direct_below;
-static bool standard;
-
-static bool is_standard(const char *name, bool library_loaded) {
-    static const char *const libraries[] = {"libstdc++", "libc++", NULL};
-    void *following = library_loaded ? next_symbol(RTLD_NEXT, name) : NULL;
-    Object object;
-    Object allocator;
-    if (!hook_is_ours(next_symbol(RTLD_DEFAULT, name)))
-        return false;
-    return !following || !objects_find(following, &object) ||
-           starts_with_any(file_name(object.path), libraries) ||
-           (objects_find(next.malloc, &allocator) && allocator.bias == object.bias);
-}
-
-void operators_init(void) {
-    static const char *const replaceable[] = {"_Znwm",  "_Znam",  "_ZnwmSt11align_val_t",
-                                              "_ZdlPv", "_ZdaPv", "_ZdlPvm"};
-    /* A look-up that fails is slow, and every C program's start would pay for six. */
-    bool library_loaded = next_symbol(RTLD_NEXT, replaceable[0]);
-    standard = process_realloc == realloc;
-    for (size_t i = 0; standard && i < COUNT_OF(replaceable); i++)
-        standard = is_standard(replaceable[i], library_loaded);
-    next_symbol(RTLD_DEFAULT, "free"); /* Clears the error, faster than dlerror would. */
-}
-
-void operators_apply_settings(void) {
-    direct_below = standard ? process_small_below : 0;
-}
 
 /* Every operator takes at most three words, so one type can pass any of them on. */
 typedef void *Operator(uintptr_t first, uintptr_t second, uintptr_t third);
@@ -47,7 +13,7 @@ NOINLINE static void *new_slowly(size_t size, uintptr_t second, uintptr_t third,
     process_init();
     void *pointer = NULL;
     size_t alignment = aligned ? second : 0;
-    if (standard && !(alignment & (alignment - 1))) {
+    if (process_operators_standard && !(alignment & (alignment - 1))) {
         if (size >= process_small_below)
             pointer = allocate_large(size, alignment, false, caller);
         if (!pointer)
@@ -60,7 +26,7 @@ NOINLINE static void *new_slowly(size_t size, uintptr_t second, uintptr_t third,
 NOINLINE static void delete_slowly(void *pointer, uintptr_t second, uintptr_t third, Hook *hook,
                                    const void *caller) {
     process_init();
-    if (standard)
+    if (process_operators_standard)
         free(pointer);
     else
         ((Operator *)hook_required_original(hook, caller))((uintptr_t)pointer, second, third);
@@ -69,8 +35,9 @@ NOINLINE static void delete_slowly(void *pointer, uintptr_t second, uintptr_t th
 #define NEW(name, aligned)                                                                         \
     DECLARE_HOOK(void *, name, (size_t size, uintptr_t second, uintptr_t third), false);           \
     void *name(size_t size, uintptr_t second, uintptr_t third) {                                   \
-        void *pointer =                                                                            \
-            !(aligned) && LIKELY(size < RELAXED_LOAD(&direct_below)) ? next.malloc(size) : NULL;   \
+        void *pointer = !(aligned) && LIKELY(size < RELAXED_LOAD(&process_new_small_below))        \
+                            ? next.malloc(size)                                                    \
+                            : NULL;                                                                \
         return LIKELY(pointer) ? pointer                                                           \
                                : new_slowly(size, second, third, &name##_hook, aligned, CALLER()); \
     }
@@ -78,7 +45,7 @@ NOINLINE static void delete_slowly(void *pointer, uintptr_t second, uintptr_t th
 #define DELETE(name)                                                                               \
     DECLARE_HOOK(void, name, (void *pointer, uintptr_t second, uintptr_t third), false);           \
     void name(void *pointer, uintptr_t second, uintptr_t third) {                                  \
-        if (LIKELY(standard && !allocate_owner(pointer)))                                          \
+        if (LIKELY(process_operators_standard && !allocate_owner(pointer)))                        \
             next.free(pointer);                                                                    \
         else                                                                                       \
             delete_slowly(pointer, second, third, &name##_hook, CALLER());                         \

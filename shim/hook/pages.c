@@ -1,18 +1,34 @@
 /* Calls that change a program's pages, which the GPU may be using. */
+#include "shim/base/maps.h"
+#include "shim/gpu/footprints.h"
 #include "shim/gpu/regions.h"
-#include "shim/gpu/windows.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/allocate.h"
 
 EXPORT int mprotect(void *address, size_t bytes, int protection) {
     next_resolve();
     Block *block = allocate_owner(address);
-    if (block && bytes) {
-        block->protected = true;
-        for (Allocation each = {0}; allocation_next(block, span_of(address, bytes), &each);)
-            allocation_mark(&each, MARK_PROTECTED);
+    if (!block || !bytes)
+        return next.mprotect(address, bytes, protection);
+    for (Allocation each = {0}; allocation_next(block, span_of(address, bytes), &each);)
+        allocation_mark(&each, MARK_PROTECTED);
+    return heap_protect(block, span_of(address, bytes), protection);
+}
+
+/* Programs take access away from the pages that they drop. */
+static bool zero_in_mapping(const Mapping *mapping, void *data) {
+    Span *rest = data;
+    if (span_holds((Span){mapping->start, mapping->end}, rest->start)) {
+        void *start = (void *)rest->start;
+        size_t bytes = size_min(mapping->end, rest->end) - rest->start;
+        bool locked = !(mapping->protection & PROT_WRITE);
+        if (!locked || !mprotect(start, bytes, PROT_READ | PROT_WRITE))
+            memset(start, 0, bytes);
+        if (locked)
+            mprotect(start, bytes, mapping->protection);
+        rest->start += bytes;
     }
-    return next.mprotect(address, bytes, protection);
+    return rest->start < rest->end && mapping->start < rest->end;
 }
 
 /* The driver's memory ignores these, and registered pages would be replaced behind its back. */
@@ -23,18 +39,21 @@ EXPORT int madvise(void *address, size_t bytes, int advice) {
         return next.madvise(address, bytes, advice);
     Span span = span_of(address, align_up(bytes, page));
     Block *block = allocate_owner(address);
-    if (!block) {
-        windows_expire(span);
+    if (!block && footprints_allow_drop(span))
         return next.madvise(address, bytes, advice);
-    }
-    if (block_is_plain(block) && adoption_try_hold_off()) {
-        int result = block_is_plain(block) ? next.madvise(address, bytes, advice) : 1;
+    if (block && block_is_plain(block) && adoption_try_hold_off()) {
+        bool droppable = block_is_plain(block) && footprints_allow_drop(span);
+        int result = droppable ? next.madvise(address, bytes, advice) : 0;
         adoption_allow();
-        if (result <= 0)
+        if (droppable)
             return result;
     }
-    if (advice == MADV_DONTNEED)
+    if (advice == MADV_FREE)
+        return 0;
+    if (block && !block->protected)
         memset(address, 0, span_size(span_common(span, block_span(block))));
+    else
+        maps_each(zero_in_mapping, &span);
     return 0;
 }
 

@@ -4,10 +4,10 @@
 #include "shim/base/log.h"
 #include "shim/base/next.h"
 #include "shim/base/objects.h"
+#include "shim/base/replacements.h"
 #include "shim/gpu/registrations.h"
 #include "shim/heap/fork.h"
 #include "shim/heap/startup.h"
-#include "shim/hook/operators.h"
 #include "shim/observe/output.h"
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
@@ -17,8 +17,8 @@
 
 #include <sys/auxv.h>
 
-_Atomic size_t process_small_below;
-bool process_active;
+_Atomic size_t process_small_below, process_new_small_below;
+bool process_active, process_operators_standard;
 void *(*process_realloc)(void *pointer, size_t size) = realloc;
 
 static bool initialized;
@@ -27,7 +27,7 @@ void process_apply_settings(void) {
     /* A profile counts the small requests too. */
     size_t threshold = profile_enabled ? 0 : option(OPTION_THRESHOLD);
     process_small_below = process_active ? threshold : SIZE_MAX;
-    operators_apply_settings();
+    process_new_small_below = process_operators_standard ? process_small_below : 0;
 }
 
 static void complain(const Complaint *complaint) {
@@ -51,7 +51,8 @@ static void read_settings(void) {
     profile_enabled = option(OPTION_STATS) != OUTPUT_OFF || trace_enabled();
     if (profile_enabled)
         output_init();
-    operators_init();
+    process_operators_standard =
+        process_realloc == realloc && replacements_operators_are_standard();
     registrations_init();
     presence_init();
     hints_init();

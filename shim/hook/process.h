@@ -6,6 +6,11 @@
 /* Requests below this go straight to the next allocator. 0 until the settings are read. */
 extern HIDDEN _Atomic size_t process_small_below;
 
+/* The same for operator new, which so saves the C++ library's own call. 0 unless they are standard.
+ */
+extern HIDDEN _Atomic size_t process_new_small_below;
+extern HIDDEN bool process_operators_standard;
+
 /* False where the shim is off, or this program is excluded. */
 extern HIDDEN bool process_active;
 

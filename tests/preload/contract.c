@@ -220,6 +220,8 @@ CASE(dropped_pages_read_as_zero, "nocuda bare") {
     CHECK_OWNED(block);
     CHECK(!madvise(block + 64 * KIB, 128 * KIB, MADV_DONTNEED));
     CHECK(is_zero(block + 64 * KIB, 128 * KIB) && block[64 * KIB - 1] && block[192 * KIB]);
+    CHECK(!mprotect(block, 64 * KIB, PROT_NONE) && !madvise(block, 64 * KIB, MADV_DONTNEED));
+    CHECK(!mprotect(block, 64 * KIB, PROT_READ | PROT_WRITE) && is_zero(block, 64 * KIB));
     if (expected_kind() > UMSHIM_KIND_UNREGISTERED) {
         gpu_start(0);
         check_kernel_reaches(block, MIB);

@@ -3,10 +3,12 @@
 
 #include <pthread.h>
 #include <pty.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -307,4 +309,73 @@ CASE(a_coroutine_on_a_malloc_stack_may_fork, "nocuda bare") {
     makecontext(&coroutine, fork_from_coroutine, 0);
     CHECK(!swapcontext(&here, &coroutine) && done);
     check_parent();
+}
+
+CASE(a_fork_without_handlers_works, "nocuda bare") {
+    set_up();
+    pid_t child = _Fork();
+    if (!child) {
+        check_blocks();
+        _exit(0);
+    }
+    wait_for(child);
+}
+
+static void exit_with_first_word(int signal) {
+    (void)signal;
+    _exit((int)blocks[0][0]);
+}
+
+CASE(a_signal_may_reach_the_child_at_once, "") {
+    set_up();
+    signal(SIGUSR1, exit_with_first_word);
+    for (int round = 0; round < 5; round++) {
+        pid_t child = fork();
+        while (!child)
+            pause();
+        kill(child, SIGUSR1);
+        wait_for(child);
+    }
+}
+
+static volatile sig_atomic_t handler_forks;
+
+static void fork_in_handler(int signal) {
+    pid_t child = handler_forks < 100 ? fork() : -1;
+    if (!child)
+        _exit(0);
+    handler_forks += signal && waitpid(child, NULL, 0) > 0;
+}
+
+CASE(a_lone_thread_may_fork_from_a_signal_handler, "once native") {
+    signal(SIGVTALRM, fork_in_handler);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    while (handler_forks < 100) {
+        void *block = malloc(MIB);
+        CHECK_KIND(block, UMSHIM_KIND_UNREGISTERED);
+        free(block);
+    }
+}
+
+static void *protect_or_fork(void *index) {
+    for (int round = 0; index ? !done : round < 10; round++) {
+        if (!index) {
+            in_child(check_blocks);
+            continue;
+        }
+        CHECK(!mprotect(guarded, 64 * KIB, PROT_NONE));
+        usleep(3000);
+        CHECK(!mprotect(guarded, 64 * KIB, PROT_READ | PROT_WRITE));
+        for (uint64_t until = clock_now() + 30 * MILLISECOND; clock_now() < until;)
+            ++*(volatile char *)guarded;
+    }
+    done = true;
+    return NULL;
+}
+
+CASE(another_thread_may_change_protections_meanwhile, "") {
+    set_up();
+    guarded = aligned_alloc(64 * KIB, MIB);
+    CHECK_OWNED(guarded);
+    run_in_threads(2, protect_or_fork);
 }

@@ -244,3 +244,83 @@ CASE_SAYING(a_fault_names_the_kernel_and_a_setting, "entries UMSHIM_REACH=off",
     OK(gpu_launch(gpu_kernel("chase"), 1, NULL, (void *[]){&node, &node}));
     CHECK_EQUAL(api.cuStreamSynchronize(NULL), CUDA_ERROR_ILLEGAL_ADDRESS);
 }
+
+static void *use_stack(void *index) {
+    unsigned words[1000];
+    OK(api.cuCtxSetCurrent(gpu_context));
+    CUstream stream = gpu_stream();
+    fill(words, sizeof words, 1);
+    gpu_add_one(words, COUNT_OF(words), stream);
+    OK(api.cuStreamSynchronize(stream));
+    CHECK(counts_from(words, sizeof words, 2));
+    return index;
+}
+
+/* A stack this large is unmapped when its thread ends. */
+CASE(a_thread_may_end_during_a_capture, QUIET) {
+    start();
+    CUstream captured = gpu_stream();
+    CUgraph graph = NULL;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 * MIB);
+    OK(api.cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+    for (int round = 0; round < 3; round++) {
+        pthread_t thread;
+        CHECK(!pthread_create(&thread, &attributes, use_stack, NULL) &&
+              !pthread_join(thread, NULL));
+    }
+    OK(api.cuStreamEndCapture(captured, &graph));
+}
+
+static void drop_pages(void *pages) {
+    CHECK(!madvise(pages, MIB, MADV_DONTNEED));
+}
+
+CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET) {
+    start();
+    check_kernel_reaches(zeroed, sizeof zeroed);
+    CUstream stream = gpu_stream();
+    CUfunction ignore = gpu_kernel("ignore");
+    void *pages = map_at(NULL);
+    void *others = map_at(NULL);
+    Gate gate = gate_close(stream);
+    OK(api.cuMemHostRegister(zeroed + 1000, 4000, 0));
+    for (int i = 0; i < 2; i++)
+        OK(gpu_launch(ignore, 1, stream, (void *[]){&pages, &pages, &pages}));
+    OK(api.cuLaunchHostFunc(stream, drop_pages, others));
+    gate_open(gate);
+    OK(api.cuMemHostUnregister(zeroed + 1000));
+    check_kernel_reaches(map_at(pages), MIB);
+}
+
+static char *shared_mapping;
+static atomic_bool copies_done;
+
+static void *launch_or_copy(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    CUstream stream = gpu_stream();
+    void *device = gpu_allocate(4 * KIB);
+    char *mine = shared_mapping + 8 * KIB;
+    for (unsigned round = 0; index ? !copies_done : round < 20000; round++) {
+        if (index) {
+            gpu_add_one(shared_mapping, 1, stream);
+            continue;
+        }
+        fill(mine, 4 * KIB, round);
+        OK(api.cuMemcpyHtoDAsync(device, mine, 4 * KIB, stream));
+        memset(mine, 0, 4 * KIB);
+        OK(api.cuMemcpyDtoHAsync(mine, device, 4 * KIB, stream));
+        CHECK(counts_from(mine, 4 * KIB, round));
+    }
+    copies_done = true;
+    OK(api.cuStreamSynchronize(stream));
+    return NULL;
+}
+
+CASE(pages_may_be_registered_under_another_threads_copy, QUIET "once") {
+    start();
+    shared_mapping = map_at(NULL);
+    run_in_threads(2, launch_or_copy);
+    CHECK(umshim_counter("reaches") > 0);
+}

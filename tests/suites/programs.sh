@@ -94,6 +94,10 @@ each_deepbound_library_can_free_what_it_is_handed() {
     runs_on_owned_memory "$PROGRAMS/plugin_host" deepbind "$PROGRAMS/deepbound.lib.so"
 }
 
+each_constructor_may_wait_for_an_allocating_thread() {
+    runs_on_owned_memory "$PROGRAMS/plugin_host" local "$PROGRAMS/constructor.lib.so"
+}
+
 test_dlsym_and_dlopen_keep_their_caller() {
     exits 0 "$PROGRAMS/plugin_host" local "$PROGRAMS/scopes.lib.so"
     exits 0 "$UMRUN" "$PROGRAMS/plugin_host" local "$PROGRAMS/scopes.lib.so"
