@@ -26,15 +26,19 @@ typedef struct {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_key;
 static _Thread_local ThreadRegions this_thread;
-static uintptr_t break_start;
+static uintptr_t program_start, break_start;
 static bool heap_is_glibc;
 
+void regions_init(void) {
+    if (break_start)
+        return;
+    program_start = getauxval(AT_PHDR);
+    break_start = align_down((uintptr_t)sbrk(0), (size_t)getpagesize());
+}
+
 AddressSpace regions_address_space(void) {
-    static _Atomic uintptr_t program_start;
-    if (UNLIKELY(!RELAXED_LOAD(&program_start)))
-        program_start = getauxval(AT_PHDR);
     /* Mappings start near glibc, and grow down or up from there. */
-    return (AddressSpace){{RELAXED_LOAD(&program_start), (uintptr_t)sbrk(0)},
+    return (AddressSpace){{program_start, (uintptr_t)sbrk(0)},
                           {(uintptr_t)next.forkpty / 2, (uintptr_t)1 << 48}};
 }
 
@@ -45,22 +49,13 @@ static void thread_ends(void *data) {
         next.free(regions->anchor);
 }
 
-static bool find_break(const Mapping *mapping, void *data) {
-    (void)data;
-    if (!strcmp(mapping->name, "[heap]"))
-        break_start = mapping->start;
-    return !break_start;
-}
-
 static void learn_process(void) {
     pthread_key_create(&thread_key, thread_ends);
     heap_is_glibc = objects_role(next.malloc) == CODE_GLIBC;
-    maps_each(find_break, NULL);
 }
 
 static Span break_heap(void) {
-    return break_start ? (Span){break_start, align_up((uintptr_t)sbrk(0), (size_t)getpagesize())}
-                       : (Span){0};
+    return (Span){break_start, align_up((uintptr_t)sbrk(0), (size_t)getpagesize())};
 }
 
 static bool starts_here(const Mapping *mapping, void *data) {
@@ -118,6 +113,7 @@ typedef struct {
     uintptr_t address;
     Span run;
     int protection;
+    bool shared;
 } ExtentSearch;
 
 static bool extend_run(const Mapping *mapping, void *data) {
@@ -126,7 +122,9 @@ static bool extend_run(const Mapping *mapping, void *data) {
                      !starts_with(mapping->name, "/dev/shm/") &&
                      !starts_with(mapping->name, "/dev/zero");
     int protection = is_device ? PROT_NONE : mapping->protection;
-    if (mapping->start == search->run.end && protection == search->protection) {
+    /* A shared mapping is an object of its own, and may be the driver's. */
+    bool joins = !mapping->shared && !search->shared && protection == search->protection;
+    if (mapping->start == search->run.end && joins) {
         search->run.end = mapping->end;
         return true;
     }
@@ -134,6 +132,7 @@ static bool extend_run(const Mapping *mapping, void *data) {
         return false;
     search->run = (Span){mapping->start, mapping->end};
     search->protection = protection;
+    search->shared = mapping->shared;
     return true;
 }
 

@@ -22,6 +22,9 @@ typedef struct {
     Span mappings; /* everything else */
 } AddressSpace;
 
+/* Call before the heap has grown. */
+void regions_init(void);
+
 AddressSpace regions_address_space(void);
 
 static inline bool regions_plausible(const AddressSpace *space, uintptr_t word) {

@@ -15,7 +15,7 @@ _Static_assert(JEMALLOC_VERSION_MAJOR * 100 + JEMALLOC_VERSION_MINOR >= 503,
 const char *private_malloc_conf_2_conf_harder =
     "retain:false,narenas:1,tcache:false,lg_extent_max_active_fit:64,dss:disabled,"
     "background_thread:false,dirty_decay_ms:10000000000000,muzzy_decay_ms:0,"
-    "slab_sizes:64-14336:8";
+    "slab_sizes:64-262144:8";
 
 ForkHandlers jemalloc_fork_handlers;
 

@@ -5,6 +5,7 @@
 #include "shim/base/next.h"
 #include "shim/base/objects.h"
 #include "shim/base/replacements.h"
+#include "shim/gpu/regions.h"
 #include "shim/gpu/registrations.h"
 #include "shim/heap/fork.h"
 #include "shim/heap/startup.h"
@@ -64,6 +65,7 @@ void process_init(void) {
     if (LIKELY(initialized))
         return;
     next_resolve();
+    regions_init();
     /* The loader, and a program's preinit functions, run before there is an environment. */
     if (!environ)
         return;

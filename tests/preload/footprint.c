@@ -4,6 +4,12 @@
 
 #include <unistd.h>
 
+#ifdef __aarch64__
+#define HELD_PERCENT 145 /* Its jemalloc is built for 64 KiB pages. */
+#else
+#define HELD_PERCENT 135
+#endif
+
 static size_t held(void) {
     return (size_t)umshim_counter("held_bytes");
 }
@@ -65,7 +71,7 @@ CASE(churn_holds_little_more_than_is_live, "once nocuda UMSHIM_RETAIN=100M UMSHI
         *slot = malloc(random_size(&random, 16, 22));
         CHECK_EQUAL(umshim_kind(*slot), expected_kind());
         if (step % 20000 == 0)
-            CHECK(held() <= (size_t)umshim_counter("live_bytes") * 135 / 100 + 100 * MIB);
+            CHECK(held() <= (size_t)umshim_counter("live_bytes") * HELD_PERCENT / 100 + 100 * MIB);
     }
 }
 

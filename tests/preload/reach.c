@@ -277,7 +277,7 @@ static void drop_pages(void *pages) {
     CHECK(!madvise(pages, MIB, MADV_DONTNEED));
 }
 
-CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET) {
+CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET "native") {
     start();
     check_kernel_reaches(zeroed, sizeof zeroed);
     CUstream stream = gpu_stream();
