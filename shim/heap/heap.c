@@ -113,7 +113,7 @@ void *heap_allocate(const Request *request, bool zero, const void *caller) {
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
     Grant grant = take_best(request);
-    if (zero && grant.dirty)
+    if (zero && grant.start && grant.dirty)
         heap_zero(ranges_find((uintptr_t)grant.start), grant.start, grant.dirty);
     if (UNLIKELY(profile_enabled) && grant.start)
         profile_allocation(ranges_find((uintptr_t)grant.start)->kind, request->size, caller, began);

@@ -9,9 +9,12 @@ bool ranges_set(Span span, Block *block) {
     size_t last = (span.end - 1) >> GRANULE_SHIFT;
     if (last >> RANGES_LEAF_BITS >= COUNT_OF(ranges_root))
         return false;
-    for (size_t leaf = first >> RANGES_LEAF_BITS; leaf <= last >> RANGES_LEAF_BITS; leaf++)
-        if (!ranges_root[leaf] && !(ranges_root[leaf] = maps_create(sizeof(RangesLeaf), 0)))
+    for (size_t leaf = first >> RANGES_LEAF_BITS; leaf <= last >> RANGES_LEAF_BITS; leaf++) {
+        if (!ranges_root[leaf])
+            ranges_root[leaf] = maps_create(sizeof(RangesLeaf), 0);
+        if (!ranges_root[leaf])
             return false;
+    }
     for (size_t granule = first; granule <= last; granule++) {
         RangesLeaf *leaf = ranges_root[granule >> RANGES_LEAF_BITS];
         atomic_store_explicit(&(*leaf)[granule % COUNT_OF(*leaf)], block, memory_order_release);

@@ -48,7 +48,8 @@ Block *registry_add(char *base, size_t size, MemoryKind kind, void *driver_point
     block->dirty_end = memory_driver_owned(kind) ? size : 0;
     block->used_end = size;
     block->written_end = block->dirty_end;
-    block->inherited = block->file_backed = block->refused = block->protected = false;
+    block->inherited = block->file_backed = block->refused = false;
+    block->protected = false;
     if (!ranges_set(block_span(block), block))
         return NULL;
 

@@ -27,7 +27,7 @@ size_t source_peak(MemoryKind kind) {
 }
 
 static void count_held(MemoryKind kind, size_t change) {
-    size_t now = held[kind] += change;
+    size_t now = atomic_fetch_add(&held[kind], change) + change;
     peak_raise(&peak[kind], now);
     if (trace_enabled())
         trace_level("held", memory_kind_name(kind), now);

@@ -43,8 +43,10 @@ static void *find_in_driver(const char *name) {
 }
 
 void *hook_resolve(Hook *hook, const void *caller) {
-    return hook->original = hook->of_driver ? find_in_driver(hook->name)
-                                            : hook_find_original(hook->name, caller);
+    void *original =
+        hook->of_driver ? find_in_driver(hook->name) : hook_find_original(hook->name, caller);
+    hook->original = original;
+    return original;
 }
 
 void *hook_required_original(Hook *hook, const void *caller) {

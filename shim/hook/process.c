@@ -86,3 +86,10 @@ __attribute__((constructor)) static void process_start(void) {
     if (option(OPTION_STATS) != OUTPUT_OFF)
         report_arrange();
 }
+
+/* GCC's AddressSanitizer refuses to start behind another preload. It works here, as the next
+ * allocator. */
+EXPORT const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
+}

@@ -26,7 +26,7 @@ void profile_request(size_t bytes) {
 }
 
 void profile_resize(size_t old_bytes, size_t new_bytes) {
-    size_t live = live_bytes += new_bytes - old_bytes;
+    size_t live = atomic_fetch_add(&live_bytes, new_bytes - old_bytes) + new_bytes - old_bytes;
     peak_raise(&profile.peak_bytes, live);
     if (trace_enabled())
         trace_level("allocated", "bytes", live);

@@ -84,7 +84,7 @@ bench_prefetch() {
     done
 }
 
-for kind in $kinds; do
+for kind in $KINDS; do
     export UMSHIM_MEMORY=$kind
     bench_pairs
     bench_launches

@@ -171,6 +171,7 @@ CASE(stepwise_realloc_moves_rarely, "nocuda") {
     for (size_t size = THRESHOLD; size <= 192 * MIB; size += THRESHOLD) {
         uintptr_t before = (uintptr_t)block;
         block = realloc(block, size);
+        CHECK(block);
         moves += (uintptr_t)block != before;
         block[size - 1] = (char)(size / THRESHOLD);
     }

@@ -331,7 +331,7 @@ CASE(a_signal_may_reach_the_child_at_once, "") {
     signal(SIGUSR1, exit_with_first_word);
     for (int round = 0; round < 5; round++) {
         pid_t child = fork();
-        while (!child)
+        if (!child)
             pause();
         kill(child, SIGUSR1);
         wait_for(child);

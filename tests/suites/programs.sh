@@ -90,6 +90,11 @@ standin_beside_the_programs_own_allocator() {
     done
 }
 
+test_a_program_built_with_address_sanitizer() {
+    cc -fsanitize=address -D_GNU_SOURCE -I"$SOURCE" -o checked "$SOURCE"/tests/{programs/demo,harness/gpu}.c
+    ASAN_OPTIONS=detect_leaks=0 runs_on_owned_memory setarch -R ./checked
+}
+
 each_deepbound_library_can_free_what_it_is_handed() {
     runs_on_owned_memory "$PROGRAMS/plugin_host" deepbind "$PROGRAMS/deepbound.lib.so"
 }

@@ -105,9 +105,9 @@ static void *churn(void *seed) {
         block = resized ? resized : block;
         wrong +=
             allocation.block->kind == MEMORY_UNREGISTERED && option(OPTION_START) == START_EAGER;
-        memcpy(block, &block, sizeof block);
+        memcpy(block, &block, sizeof(char *));
         if ((block = atomic_exchange(&slots[random_next(&random) % COUNT_OF(slots)], block))) {
-            wrong += memcmp(block, &block, sizeof block) != 0;
+            wrong += memcmp(block, &block, sizeof(char *)) != 0;
             release(block);
         }
         if (seed == NULL && step == 1000)
