@@ -54,10 +54,11 @@ $(BUILD)/obj/%.o: %.S $(FLAGS_STAMP)
 $(JEMALLOC): scripts/privatize-jemalloc $(FLAGS_STAMP)
 	LD='$(LD)' OBJCOPY='$(OBJCOPY)' $< '$(JEMALLOC_ARCHIVE)' $@
 
-# Sorting puts the small variables on one page: each page touched costs every process a fault.
+# Each mapping, and each page touched, slows every process start: hence the sorting and the one
+# segment for code and constants.
 $(BUILD)/libumshim.so: $(call objects,$(LIBRARY_SOURCES)) $(JEMALLOC) shim/exports.map
 	$(CC) $(SHIM_CFLAGS) -shared $(HARDENING) -Wl,-soname,libumshim.so,-Bsymbolic-functions \
-		-Wl,--version-script=shim/exports.map,--sort-section=alignment $(LDFLAGS) -o $@ $(filter %.o,$^)
+		-Wl,--version-script=shim/exports.map,--sort-section=alignment,-z,noseparate-code $(LDFLAGS) -o $@ $(filter %.o,$^)
 
 $(BUILD)/umshim-launcher: $(call objects,$(LAUNCHER_SOURCES))
 	$(CC) $(SHIM_CFLAGS) $(HARDENING) $(LDFLAGS) -o $@ $^
@@ -70,5 +71,5 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/rules.mk tests/bench/rules.mk
--include scripts/install.mk
+include scripts/install.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -125,6 +125,10 @@ CASE(the_heap_may_shrink_and_grow_again, QUIET) {
             free(blocks[i]);
         mallopt(M_TRIM_THRESHOLD, 0);
         malloc_trim(0);
+        unsigned char resident = 0;
+        CHECK(!mincore((void *)align_up((uintptr_t)blocks[203], (size_t)getpagesize()), 1,
+                       &resident) &&
+              resident & 1);
     }
 }
 
