@@ -179,7 +179,8 @@ void source_recount(Block *block, MemoryKind kind, size_t size) {
     count_held(block->kind, -block->size);
     count_held(kind, size);
     block->kind = kind;
-    block->size = size;
+    if (block->size != size) /* A block in use changes only its kind, and its size has readers. */
+        block->size = size;
     block->driver_pointer = block->base;
 }
 
@@ -192,7 +193,7 @@ void source_explain(MemoryKind kind, Fallback why) {
     else if (why == FALLBACK_PIN_LIMIT)
         LOG_ONCE(LOG_WARN,
                  "page-locked memory would pass its limit of %s (UMSHIM_PIN_LIMIT); "
-                 "what does not fit is ordinary memory, which kernels cannot reach",
+                 "what does not fit is ordinary memory, which kernels may fail to reach",
                  units_format(limit_of(kind)).text);
     else if (why == FALLBACK_DRIVER_ERROR && startup_running())
         LOG_ONCE(LOG_WARN, "cannot get %s memory: %s; the allocation falls back",
