@@ -10,14 +10,26 @@ static const void *table_at(const Image *image, size_t offset, size_t bytes, siz
     return inside && offset % alignment == 0 ? image->bytes + offset : NULL;
 }
 
-int image_class(const char *path) {
-    unsigned char start[EI_NIDENT] = {0};
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+/* Opening anything but a regular file may block, or consume what it holds. */
+static bool read_start(const char *path, char start[EI_NIDENT]) {
+    struct stat status;
+    int file =
+        !stat(path, &status) && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
-        return ELFCLASSNONE;
-    bool is_elf = read(file, start, sizeof start) > 0 && !memcmp(start, ELFMAG, SELFMAG);
+        return false;
+    bool has_bytes = read(file, start, EI_NIDENT) > 0;
     close(file);
-    return is_elf ? start[EI_CLASS] : ELFCLASSNONE;
+    return has_bytes;
+}
+
+int image_class(const char *path) {
+    char start[EI_NIDENT] = {0};
+    return read_start(path, start) && starts_with(start, ELFMAG) ? start[EI_CLASS] : ELFCLASSNONE;
+}
+
+bool image_is_program(const char *path) {
+    char start[EI_NIDENT] = {0};
+    return read_start(path, start) && (starts_with(start, ELFMAG) || starts_with(start, "#!"));
 }
 
 bool image_open(Image *image, const char *path) {

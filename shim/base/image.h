@@ -19,6 +19,9 @@ void image_close(Image *image);
 /* The file's class, ELFCLASS32 or ELFCLASS64, or ELFCLASSNONE if it is not ELF. */
 int image_class(const char *path);
 
+/* Whether it is a regular file that holds an ELF image or a script. */
+bool image_is_program(const char *path);
+
 bool image_has_interpreter(const Image *image);
 const Elf64_Shdr *image_section(const Image *image, const char *name);
 

@@ -1,5 +1,7 @@
 #include "shim/base/options.h"
 
+#include "shim/base/image.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,6 +90,12 @@ bool options_set(Option which, const char *text, Complaint *complaint) {
     if (!UMSHIM_MANAGED && which == OPTION_MEMORY && value == WANT_MANAGED) {
         *complaint = (Complaint){OPTION_PREFIX "MEMORY: this build has no managed memory (it was "
                                                "made with MANAGED=0); use registered or pinned"};
+        return false;
+    }
+    if (info->type == VALUE_PATH && value == VALUE_FILE && image_is_program(clean)) {
+        snprintf(complaint->text, sizeof complaint->text,
+                 OPTION_PREFIX "%s: needs a file to write, but \"%.200s\" is a program", info->name,
+                 clean);
         return false;
     }
     given[which] = *clean != '\0';

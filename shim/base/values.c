@@ -113,21 +113,30 @@ static bool parse_amount(ValueType type, const char *words, const char *text, si
     return valid;
 }
 
+/* A word that names a stream or a format must not quietly become a file of that name. */
+static bool parse_path(const char *words, const char *text, size_t *value) {
+    text = find_word("text|stderr", text, value) ? "on" : usual_spelling(text);
+    if (find_word(words, text, value))
+        return true;
+    bool mistaken = find_word("on|stdout|-", text, value);
+    *value = VALUE_FILE;
+    return !mistaken;
+}
+
 bool values_parse(ValueType type, const char *words, const char *text, size_t *value) {
     cpu_set_t cpus;
     Priority priority;
     *value = *text != '\0';
     switch (type) {
     case VALUE_WORD:
-        return find_word(words, usual_spelling(text), value);
+        text = usual_spelling(text);
+        return find_word(words, text, value) ||
+               (!strcasecmp(text, "off") && find_word(words, "never", value));
     case VALUE_SIZE:
     case VALUE_NUMBER:
         return parse_amount(type, words, text, value);
     case VALUE_PATH:
-        if (find_word(words, usual_spelling(text), value))
-            return true;
-        *value = VALUE_FILE;
-        return strcmp(usual_spelling(text), "on") != 0;
+        return parse_path(words, text, value);
     case VALUE_NAMES:
         return true;
     case VALUE_CPUS:

@@ -7,6 +7,7 @@
 #include "shim/base/units.h"
 #include "shim/cli/environment.h"
 #include "shim/cli/flags.h"
+#include "shim/cli/self_test.h"
 #include "shim/cli/target.h"
 #include "shim/heap/plan.h"
 
@@ -137,17 +138,16 @@ static bool self_test(void) {
     char *arguments[] = {self, SELF_TEST_FLAG, NULL};
     pid_t child = 0;
     int status = 0;
-    fputs("Self-test  ", stdout);
     fflush(stdout);
     unsetenv(OPTION_PREFIX "EXCLUDE");
     if (!realpath(THIS_PROGRAM, self) || !environment_prepare() ||
         posix_spawn(&child, self, NULL, NULL, arguments, environ) ||
         waitpid(child, &status, 0) < 0) {
-        puts("FAILED: it could not be started");
+        puts(SELF_TEST_LABEL "FAILED: it could not be started");
         return false;
     }
     if (WIFSIGNALED(status))
-        printf("FAILED: %s\n", strsignal(WTERMSIG(status)));
+        printf(SELF_TEST_LABEL "FAILED: %s\n", strsignal(WTERMSIG(status)));
     return status == 0;
 }
 

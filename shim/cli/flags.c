@@ -3,6 +3,7 @@
 #include "shim/base/options.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -71,6 +72,14 @@ static int apply_flag(char **words) {
         flags_say("%s needs a value; see umrun --help", words[0]);
         exit(EXIT_USAGE);
     }
+    if (!name[length] && !separate && words[1] && !fnmatch("?(*.)json", words[1], FNM_EXTMATCH)) {
+        flags_say("write %s=%s, with the equals sign", words[0], words[1]);
+        exit(EXIT_USAGE);
+    }
+    if (!options_set(which, value, &complaint)) {
+        flags_say("%.*s%s", (int)strcspn(words[0], "="), words[0], strchr(complaint.text, ':'));
+        exit(EXIT_USAGE);
+    }
     char variable[64];
     snprintf(variable, sizeof variable, OPTION_PREFIX "%s", option_infos[which].name);
     setenv(variable, value, true);
@@ -102,5 +111,9 @@ Command flags_parse(char **arguments) {
     }
     if (!options_load(complain))
         exit(EXIT_USAGE);
+    if (command.action == ACTION_DOCTOR && command.program[0] && command.program[1])
+        flags_say("--doctor ignores the words after the program; flags go before it");
+    if (command.action != ACTION_SELF_TEST && option(OPTION_MAX_SIZE) < option(OPTION_THRESHOLD))
+        flags_say("no request is large: UMSHIM_MAX_SIZE is below UMSHIM_THRESHOLD");
     return command;
 }

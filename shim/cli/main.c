@@ -1,6 +1,7 @@
 /* The program behind the umrun script. */
 #include "shim/base/next.h"
 #include "shim/base/objects.h"
+#include "shim/base/options.h"
 #include "shim/cli/doctor.h"
 #include "shim/cli/environment.h"
 #include "shim/cli/flags.h"
@@ -11,12 +12,22 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
+static void explain_silence(const char *program) {
+    if (option(OPTION_STATS) == OUTPUT_OFF && option(OPTION_TRACE) == OUTPUT_OFF)
+        return;
+    if (option(OPTION_MEMORY) == WANT_OFF)
+        flags_say("there will be no report or trace: UMSHIM_MEMORY is off");
+    else if (values_names_match(option_text(OPTION_EXCLUDE), program))
+        flags_say("there will be no report or trace of %s: it is in UMSHIM_EXCLUDE", program);
+}
+
 static int run(char **program) {
     char path[PATH_MAX];
     if (!*program) {
         flags_say("no program given; see umrun --help");
         return EXIT_USAGE;
     }
+    explain_silence(*program);
     bool found = target_find(*program, path);
     const char *obstacle = found ? target_obstacle(path) : NULL;
     if (obstacle)

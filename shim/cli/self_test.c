@@ -4,6 +4,8 @@
 #include "shim/api/umshim.h"
 #include "shim/base/next.h"
 #include "shim/base/options.h"
+#include "shim/base/units.h"
+#include "shim/heap/arena.h"
 #include "shim/heap/plan.h"
 
 #include <stdio.h>
@@ -47,7 +49,12 @@ static CUresult run_kernel(CUdevice device, unsigned *words, unsigned count) {
 static int check(const Plan *plan, unsigned *words, unsigned count) {
     const char *kind = memory_kind_name(plan->kind);
     if (umshim_kind(words) != (int)plan->kind + 1) {
-        printf("FAILED: malloc did not return %s memory\n", kind);
+        printf(SELF_TEST_LABEL "FAILED: malloc did not return %s memory\n", kind);
+        Option limit = plan->kind == MEMORY_MANAGED ? OPTION_LIMIT : OPTION_PIN_LIMIT;
+        if (option(limit) <= ARENA_CHUNK_CAPACITY + 2 * GRANULE)
+            printf("%*s" OPTION_PREFIX "%s is %s, too low for the first block; try 1G\n",
+                   (int)strlen(SELF_TEST_LABEL), "", option_infos[limit].name,
+                   units_format(option(limit)).text);
         return EXIT_FAILURE;
     }
     for (unsigned i = 0; i < count; i++)
@@ -57,10 +64,10 @@ static int check(const Plan *plan, unsigned *words, unsigned count) {
     while (!error && right < count && words[right] == right + 1)
         right++;
     if (right < count)
-        printf("FAILED: a kernel on %s memory gave %s\n", kind,
+        printf(SELF_TEST_LABEL "FAILED: a kernel on %s memory gave %s\n", kind,
                error ? driver_error_name(error) : "a wrong result");
     else
-        printf("passed: a kernel read and wrote %s memory from malloc\n", kind);
+        printf(SELF_TEST_LABEL "passed: a kernel read and wrote %s memory from malloc\n", kind);
     return right < count ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -69,7 +76,7 @@ int self_test_run(void) {
     Obstacle obstacle = {"the library was not loaded"};
     CUresult (*init)(unsigned) = umshim_active() ? driver_call("cuInit") : NULL;
     if (!init || init(0) || !plan_make(&plan, &obstacle)) {
-        printf("FAILED: %s\n", obstacle.text);
+        printf(SELF_TEST_LABEL "FAILED: %s\n", obstacle.text);
         return EXIT_FAILURE;
     }
     /* The test stays small, whatever sizes the job is set to take. */

@@ -77,6 +77,15 @@ static Span wanted_span(Region region, Span needed) {
     return region.bounds;
 }
 
+/* A setting that has sent large requests to the normal heap, where no threshold would help. */
+static Fallback fallback_by_setting(void) {
+    static const Fallback causes[] = {FALLBACK_PIN_LIMIT, FALLBACK_MAX_SIZE, FALLBACK_EXCLUDED};
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (fallback_tallies[causes[i]].count)
+            return causes[i];
+    return FALLBACK_NONE;
+}
+
 static void tell(Region region, uintptr_t address, Span mapped, bool certain, const char *kernel) {
     static const char *const names[] = {[REGION_STATIC] = "static data",
                                         [REGION_STACK] = "the stack",
@@ -87,12 +96,18 @@ static void tell(Region region, uintptr_t address, Span mapped, bool certain, co
         return;
     size_t size = region.kind == REGION_HEAP ? regions_guess_size(address, mapped) : 0;
     size_t threshold = size >= KIB ? (size_t)1 << (63 - __builtin_clzl(size)) : 0;
+    Fallback cause = fallback_by_setting();
     LogLevel level = certain ? LOG_WARN : LOG_INFO;
     if (region.kind == REGION_STATIC || region.kind == REGION_STACK)
         log_line(level,
                  "kernel %s names %s, which was registered in place; kernels read it slowly, "
                  "and no threshold changes that",
                  kernel, names[region.kind]);
+    else if (cause && (!size || size >= option(OPTION_THRESHOLD)))
+        log_line(level,
+                 "kernel %s names %s, which was registered in place; it may be a request that fell "
+                 "back (%s)",
+                 kernel, names[region.kind], fallback_names[cause].explanation);
     else
         log_line(level,
                  "kernel %s names %s, which was registered in place; if it is from malloc, "

@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define CHUNK_CAPACITY (64 * MIB) /* one of jemalloc's size classes */
 #define LANE_COUNT 16
 #define PAGE_GRAIN_FROM (16 * KIB)
 #define PAGE_GRAIN_ALIGNMENT 256 /* what CUDA's libraries assume of an allocation */
@@ -209,7 +208,7 @@ Grant arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     /* Blocks become registered in place, so the two kinds share their arenas. */
     Arena *arena = &arenas[kind == MEMORY_UNREGISTERED ? MEMORY_REGISTERED : kind][grain][lane];
     *why = FALLBACK_NO_MEMORY;
-    if (!ensure_ready(arena, grain, CHUNK_CAPACITY))
+    if (!ensure_ready(arena, grain, ARENA_CHUNK_CAPACITY))
         return (Grant){0};
     if (pthread_mutex_trylock(&arena->lock)) {
         if (!has_own_lane)

@@ -5,6 +5,7 @@
 #include "shim/observe/counters.h"
 
 /* Two of this size fit in a chunk. Larger allocations get a block of their own. */
+#define ARENA_CHUNK_CAPACITY (64 * MIB) /* one of jemalloc's size classes */
 #define ARENA_LARGEST (28 * MIB)
 #define ARENA_LARGEST_ALIGNMENT GRANULE
 

@@ -17,7 +17,7 @@ const struct FallbackName fallback_names[FALLBACK_COUNT] = {
 
 void counters_fall_back(Fallback why, size_t bytes) {
     tally_add(&fallback_tallies[why], bytes);
-    if (why != FALLBACK_DRIVER && why != FALLBACK_RUNTIME)
+    if (!fallback_is_expected(why))
         counter_add(COUNTER_FALLBACKS, 1);
 }
 

@@ -47,3 +47,8 @@ void counters_fall_back(Fallback why, size_t bytes);
 
 /* A forked child reports its own doings. */
 void counters_reset(void);
+
+/* Whether it happens in every run, and to memory that is not the program's. */
+static inline bool fallback_is_expected(Fallback why) {
+    return why == FALLBACK_DRIVER || why == FALLBACK_RUNTIME;
+}

@@ -127,8 +127,11 @@ static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
     bool managed = startup.plan.kind == MEMORY_MANAGED;
     if (size >= option(OPTION_THRESHOLD) && strcmp(worst->place, "static") != 0 &&
         option(OPTION_OPENACC) == (managed ? OPENACC_COPY : OPENACC_AUTO))
-        advise(findings, "OPENACC", managed ? "auto" : "share",
-               "drops the repeated copies; best where each kernel reads its data once");
+        advise(
+            findings, "OPENACC", managed ? "auto" : "share",
+            managed
+                ? "skips the repeated copies, unless the code needs separate host and device data"
+                : "skips the repeated copies; best where each kernel reads its data once");
     else if (size < option(OPTION_THRESHOLD) && starts_with(worst->place, "small") && managed)
         advise_size(findings, "THRESHOLD", (size_t)1 << (63 - __builtin_clzl(size)),
                     "shares the repeatedly copied data, if it is from malloc");

@@ -17,6 +17,10 @@ static void put_name(FILE *out, const char *name, size_t most) {
     fputs(strlen(name) > most ? "..." : "", out);
 }
 
+static const char *plural(size_t count, const char *ending) {
+    return count == 1 ? "" : ending;
+}
+
 static void put_start(FILE *out, const Findings *findings) {
     fputs("umshim: ", out);
     put_name(out, program_invocation_short_name, 60);
@@ -47,11 +51,12 @@ static void put_memory(FILE *out, const Findings *findings) {
                     profile.served[kind].count, SIZE(profile.served[kind].bytes),
                     SIZE(findings->live[kind]), SIZE(source_peak(kind)));
     fprintf(out,
-            "           peak live %s; %zu of %zu blocks came from the pool; %zu driver calls took "
+            "           peak live %s; %zu of %zu blocks came from the pool; %zu driver call%s took "
             "%zu ms\n",
             SIZE(profile.peak_bytes), counters[COUNTER_POOL_HITS],
             counters[COUNTER_POOL_HITS] + counters[COUNTER_POOL_MISSES],
-            counters[COUNTER_DRIVER_CALLS], counters[COUNTER_DRIVER_NANOSECONDS] / MILLISECOND);
+            counters[COUNTER_DRIVER_CALLS], plural(counters[COUNTER_DRIVER_CALLS], "s"),
+            counters[COUNTER_DRIVER_NANOSECONDS] / MILLISECOND);
 }
 
 /* Gives the label for a section's first row, and blanks after that. */
@@ -61,14 +66,19 @@ static const char *once(const char **label) {
     return first;
 }
 
-static void put_fallbacks(FILE *out) {
-    const char *label = "Fall-backs";
-    for (Fallback why = FALLBACK_NONE + 1; why < FALLBACK_COUNT; why++)
-        if (fallback_tallies[why].count)
-            fprintf(out, "%-11s%9s in %-7zu %s\n", once(&label), SIZE(fallback_tallies[why].bytes),
-                    fallback_tallies[why].count, fallback_names[why].explanation);
-    if (*label)
-        fputs("Fall-backs none\n", out);
+static void put_tally(FILE *out, const char *label, size_t bytes, size_t count) {
+    fprintf(out, "%-11s%9s in %6zu call%-2s", label, SIZE(bytes), count, plural(count, "s"));
+}
+
+static void put_fallbacks(FILE *out, const char *label, bool expected) {
+    for (Fallback why = FALLBACK_NONE + 1; why < FALLBACK_COUNT; why++) {
+        if (!fallback_tallies[why].count || fallback_is_expected(why) != expected)
+            continue;
+        put_tally(out, once(&label), fallback_tallies[why].bytes, fallback_tallies[why].count);
+        fprintf(out, " %s\n", fallback_names[why].explanation);
+    }
+    if (*label && !expected)
+        fprintf(out, "%-11snone\n", label);
 }
 
 static void put_sizes(FILE *out) {
@@ -98,7 +108,8 @@ static void put_sites(FILE *out, const Findings *findings) {
     const char *label = "Top sites";
     for (const SiteFinding *site = findings->sites; site < findings->sites + findings->site_count;
          site++) {
-        fprintf(out, "%-11s%9s in %-7zu ", once(&label), SIZE(site->bytes), site->count);
+        put_tally(out, once(&label), site->bytes, site->count);
+        fputc(' ', out);
         put_name(out, site->function, 48);
         fputs(" (", out);
         put_name(out, site->library, 32);
@@ -108,14 +119,16 @@ static void put_sites(FILE *out, const Findings *findings) {
 
 static void put_traffic(FILE *out, const Findings *findings) {
     if (startup_running())
-        fprintf(out, "Traffic    %s copied, %s of copies spared, %s prefetched, in %zu launches\n",
+        fprintf(out, "Traffic    %s copied, %s of copies spared, %s prefetched, in %zu launch%s\n",
                 SIZE(counters[COUNTER_COPIED_BYTES]), SIZE(counters[COUNTER_SPARED_BYTES]),
-                SIZE(counters[COUNTER_PREFETCHED_BYTES]), profile.launches);
+                SIZE(counters[COUNTER_PREFETCHED_BYTES]), profile.launches,
+                plural(profile.launches, "es"));
     if (counters[COUNTER_REACHES])
         fprintf(
             out,
-            "           %s of small, static and stack data registered for kernels, in %zu steps\n",
-            SIZE(counters[COUNTER_REACHED_BYTES]), counters[COUNTER_REACHES]);
+            "           %s of small, static and stack data registered for kernels, in %zu step%s\n",
+            SIZE(counters[COUNTER_REACHED_BYTES]), counters[COUNTER_REACHES],
+            plural(counters[COUNTER_REACHES], "s"));
     if (counters[COUNTER_FORK_COPIED_BYTES])
         fprintf(out, "           %s copied for forked children\n",
                 SIZE(counters[COUNTER_FORK_COPIED_BYTES]));
@@ -129,7 +142,8 @@ static void put_traffic(FILE *out, const Findings *findings) {
 void format_text(FILE *out, const Findings *findings) {
     put_start(out, findings);
     put_memory(out, findings);
-    put_fallbacks(out);
+    put_fallbacks(out, "Fall-backs", false);
+    put_fallbacks(out, "Expected", true);
     put_sizes(out);
     put_sites(out, findings);
     put_traffic(out, findings);

@@ -121,5 +121,7 @@ test_completion() {
     same "$(completes --prefetch =)" 'first always never'
     same "$(completes --stats = j)" json
     [[ $(completes --threshold 0 sha256su) == sha256sum* ]] || fail "no command was offered"
+    same "$(completes --trace '')" ''
+    same "$(completes --driver-priority nice : 5 --mem)" --memory
     same "$(completes program --re)" ''
 }

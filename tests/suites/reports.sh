@@ -5,7 +5,7 @@ each_text_report_fits_a_screen() {
     exits 0 "$UMRUN" --stats "$PROGRAMS/demo"
     one_line_matching 'right$' out
     for line in 'started .* at the first large allocation, because the program links libcuda' "^  *$KIND  *1  *3.8 MiB" \
-        'threshold, 64 KiB' '^Top sites.* main (demo)' 'in 1 launches' 'resident.* virtual' 'reserved by the driver'; do
+        'threshold, 64 KiB' '^Top sites.* main (demo)' 'in 1 launch$' '^Fall-backs none' 'resident.* virtual' 'reserved by the driver'; do
         holds "$line" err
     done
     (($(wc -l <err) <= 30)) || fail "too long: $(cat err)"
@@ -20,7 +20,7 @@ each_json_report_has_the_numbers() {
 
 test_fall_backs_come_with_advice() {
     exits 1 "$UMRUN" --memory registered --pin-limit 1M --stats "$PROGRAMS/demo"
-    holds '3.8 MiB in 1 .*past UMSHIM_PIN_LIMIT' err
+    holds '3.8 MiB in  *1 call .*past UMSHIM_PIN_LIMIT' err
     holds '^Try  *UMSHIM_PIN_LIMIT=[0-9]*M' err
     holds 'illegal address.* raise UMSHIM_PIN_LIMIT' err
     exits 0 "$UMRUN" --start eager --retain 0 --stats perl -e 'for (1..20) { my $x = "x" x (40e6 + $_); undef $x }'
@@ -65,6 +65,12 @@ test_each_process_has_valid_files_however_it_ends() {
     for file in trace*.json; do
         same "$(json "$file" "len({e['pid'] for e in d['traceEvents']}), len(d['traceEvents']) > 2")" '(1, True)'
     done
+}
+
+test_a_wrapped_program_says_where_its_report_is() {
+    exits 0 "$UMRUN" --stats=report.json sh -c '"$0"; :' "$PROGRAMS/demo"
+    one_line_matching 'UMSHIM_STATS: demo writes /.*/report.[0-9]*.json$' err
+    served "$(sed 's/.* writes //' err)" "$KIND"
 }
 
 test_a_long_trace_takes_no_memory() {

@@ -32,7 +32,7 @@ test_flags_set_the_variables() {
 
 test_mistakes_get_one_line() {
     exits 2 "$UMRUN" --threshold 64Q true
-    one_line_matching 'UMSHIM_THRESHOLD: "64Q" is not a size' err
+    one_line_matching '--threshold: "64Q" is not a size' err
     exits 2 "$UMRUN" --treshold 1 true
     one_line_matching '--treshold is not a flag' err
     exits 2 "$UMRUN" --limit
@@ -45,6 +45,40 @@ test_mistakes_get_one_line() {
     exits 126 "$UMRUN" /etc/passwd
     exits 0 env UMSHIM_PREFETCH=often LD_PRELOAD="$BUILD/libumshim.so" "$PROGRAMS/demo"
     one_line_matching 'UMSHIM_PREFETCH: "often" is not first|always|never' err
+}
+
+test_outputs_never_replace_a_program() {
+    cp "$PROGRAMS/demo" app
+    printf '#!/bin/sh\n' >script
+    exits 2 "$UMRUN" --trace ./app true
+    one_line_matching '--trace: .*"./app" is a program' err
+    exits 2 "$UMRUN" --stats=script true
+    exits 0 env UMSHIM_TRACE=app LD_PRELOAD="$BUILD/libumshim.so" true
+    cmp app "$PROGRAMS/demo"
+    same "$(cat script)" '#!/bin/sh'
+}
+
+test_natural_spellings_work_or_are_explained() {
+    exits 0 "$UMRUN" --stats=text --prefetch off "$PROGRAMS/demo"
+    holds ' 0 B prefetched' err
+    exits 2 "$UMRUN" --stats=stdout true
+    exits 2 "$UMRUN" --trace - true
+    exits 2 "$UMRUN" --stats out.json true
+    one_line_matching 'write --stats=out.json' err
+    same "$(echo *)" 'err log out'
+}
+
+test_settings_that_undo_others_are_named() {
+    exits 0 "$UMRUN" --memory off --stats true
+    one_line_matching 'no report .*UMSHIM_MEMORY is off' err
+    exits 0 "$UMRUN" --exclude true --stats true
+    one_line_matching 'no report .*UMSHIM_EXCLUDE' err
+    exits 0 "$UMRUN" --max-size 1K "$PROGRAMS/demo"
+    holds 'UMSHIM_MAX_SIZE is below UMSHIM_THRESHOLD' err
+    holds 'fell back .*above UMSHIM_MAX_SIZE' err
+    exits 1 "$UMRUN" --memory registered --pin-limit 8 --doctor true --threshold 0
+    holds 'UMSHIM_PIN_LIMIT is 8 B, too low' out
+    holds 'flags go before' err
 }
 
 test_it_works_through_links_and_from_odd_paths() {
