@@ -9,6 +9,10 @@
 #include "shim/heap/work.h"
 
 #include <pthread.h>
+#include <sched.h>
+
+/* A copy that takes longer is queued by now, and may be waiting for this thread. */
+#define COPY_PATIENCE (250 * MILLISECOND)
 
 typedef struct {
     Span span;
@@ -23,12 +27,17 @@ typedef struct {
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static SpanSet windows;
 static atomic_size_t window_count, spent_count, openings, copies;
+static atomic_size_t moving_copies; /* those that are not waiting for the lock */
 static _Thread_local size_t own_copies;
 static size_t in_use_count;
 static uint64_t launch_count;
 
 void windows_lock(void) {
+    if (own_copies)
+        moving_copies -= own_copies;
     pthread_mutex_lock(&lock);
+    if (own_copies)
+        moving_copies += own_copies;
 }
 
 void windows_unlock(void) {
@@ -65,6 +74,18 @@ static bool others_are_copying(void) {
     return copies > own_copies;
 }
 
+/* A copy faults if its pages change their registration while the driver is taking it up. */
+static void let_copies_pass(void) {
+    uint64_t deadline = clock_now() + COPY_PATIENCE;
+    while (moving_copies > own_copies && clock_now() < deadline)
+        sched_yield();
+}
+
+static bool wait_for_users(void) {
+    let_copies_pass();
+    return work_wait();
+}
+
 static bool is_finished(const Window *window) {
     return !others_are_copying() && work_can_poll() && work_passed(window->stamp);
 }
@@ -80,7 +101,7 @@ static void vet_spent(Span span, bool for_launch) {
         if (is_finished(each)) {
             close_window(each);
         } else if (!footprints_intact(each->footprint)) {
-            work_wait();
+            wait_for_users();
             close_window(each);
         } else if (for_launch) {
             set_state(each, WINDOW_IN_USE);
@@ -119,6 +140,7 @@ static Fallback open_gap(Window *window, WindowState state, bool read_only) {
     /* Both before the driver knows, so that other threads' copies find out. */
     window_count++;
     openings++;
+    let_copies_pass();
     window->footprint = footprints_add(window->span, state != WINDOW_IN_USE);
     Fallback why =
         window->footprint ? source_register(window->span, read_only) : FALLBACK_NO_MEMORY;
@@ -203,7 +225,7 @@ void windows_close(Span span) {
         return;
     FOR_EACH_SPAN (Window, each, &windows, span)
         if (each->state == WINDOW_REFUSED || (each->state == WINDOW_SPENT && is_finished(each)) ||
-            work_wait())
+            wait_for_users())
             close_window(each);
     windows_unlock();
 }
@@ -223,6 +245,7 @@ size_t windows_run(Span span, bool *inside) {
     const Window *window = first_registered(span);
     if (window) {
         *inside = window->span.start <= span.start;
+        work_note();
         span.end = size_min(span.end, *inside ? window->span.end : window->span.start);
     }
     windows_unlock();
@@ -251,6 +274,7 @@ bool windows_hold(Span span) {
 size_t windows_begin_copy(void) {
     own_copies++;
     copies++;
+    moving_copies++;
     return openings;
 }
 
@@ -259,6 +283,7 @@ size_t windows_openings(void) {
 }
 
 void windows_end_copy(void) {
+    moving_copies--;
     copies--;
     own_copies--;
 }

@@ -54,8 +54,8 @@ bool windows_touch(Span span);
 /* Whether lasting windows hold all of `span`. */
 bool windows_hold(Span span);
 
-/* Bracket a copy. Another thread may open a window under it, which changes the count of openings;
- * none is closed under it. */
+/* Bracket a copy. Other threads wait for it before they open or close a window, but not without
+ * bound; an opening changes the count. */
 size_t windows_begin_copy(void);
 size_t windows_openings(void);
 void windows_end_copy(void);

@@ -300,6 +300,7 @@ CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET "native") {
 
 static char *shared_mapping;
 static atomic_bool copies_done;
+static bool seems_replaced;
 
 static void *launch_or_copy(void *index) {
     OK(api.cuCtxSetCurrent(gpu_context));
@@ -309,6 +310,8 @@ static void *launch_or_copy(void *index) {
     for (unsigned round = 0; index ? !copies_done : round < 20000; round++) {
         if (index) {
             gpu_add_one(shared_mapping, 1, stream);
+            if (seems_replaced)
+                madvise(shared_mapping, 4 * KIB, MADV_NORMAL);
             continue;
         }
         fill(mine, 4 * KIB, round);
@@ -322,9 +325,19 @@ static void *launch_or_copy(void *index) {
     return NULL;
 }
 
-CASE(pages_may_be_registered_under_another_threads_copy, QUIET "once") {
+static void launch_beside_copies(void) {
     start();
     shared_mapping = map_at(NULL);
     run_in_threads(2, launch_or_copy);
     CHECK(umshim_counter("reaches") > 0);
+}
+
+CASE(pages_may_be_registered_under_another_threads_copy, QUIET "once") {
+    launch_beside_copies();
+}
+
+/* The advice wipes the mark by which the shim knows a mapping, so it registers the pages anew. */
+CASE(pages_may_be_renewed_under_another_threads_copy, QUIET "once") {
+    seems_replaced = true;
+    launch_beside_copies();
 }
