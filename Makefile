@@ -3,7 +3,8 @@
 #   BUILD=dir   keeps a build apart
 
 VERSION := 0.1.0
-BUILD ?= build
+# Not from the environment, where conda and others set BUILD for their own use.
+BUILD = build
 MANAGED ?= 1
 
 CFLAGS ?= -O2 -g
