@@ -30,6 +30,17 @@ void reach_forget_device_memory(void) {
     device_generation++;
 }
 
+/* The driver knows a window too, which may be stale, too short, or closing in another thread. So
+ * both questions are asked under the lock. */
+static bool is_known_without_window(uintptr_t address) {
+    if (LIKELY(!windows_openings()))
+        return true;
+    windows_lock();
+    bool known = !windows_touch((Span){address, address + 1}) && memory_type(address);
+    windows_unlock();
+    return known;
+}
+
 bool reach_is_needless(uintptr_t address) {
     uint64_t granule = address >> GRANULE_SHIFT;
     uint64_t entry = granule << 32 | RELAXED_LOAD(&device_generation);
@@ -39,8 +50,7 @@ bool reach_is_needless(uintptr_t address) {
     int type = memory_type(address);
     if (type == CU_MEMORYTYPE_DEVICE)
         RELAXED_STORE(slot, entry);
-    /* A window that is known to the driver may still be stale, or too short. */
-    return type == CU_MEMORYTYPE_DEVICE || (type && !windows_touch((Span){address, address + 1}));
+    return type == CU_MEMORYTYPE_DEVICE || (type && is_known_without_window(address));
 }
 
 static Span around(uintptr_t address, size_t distance, size_t alignment) {

@@ -74,7 +74,7 @@ static bool others_are_copying(void) {
     return copies > own_copies;
 }
 
-/* A copy faults if its pages change their registration while the driver is taking it up. */
+/* The driver promises nothing of a copy whose pages change their registration as it starts. */
 static void let_copies_pass(void) {
     uint64_t deadline = clock_now() + COPY_PATIENCE;
     while (moving_copies > own_copies && clock_now() < deadline)

@@ -59,3 +59,7 @@ bool windows_hold(Span span);
 size_t windows_begin_copy(void);
 size_t windows_openings(void);
 void windows_end_copy(void);
+
+/* Repeats a statement until no window has opened during it. */
+#define UNTIL_NO_WINDOW_OPENS                                                                      \
+    for (size_t seen = SIZE_MAX, now = 0; (now = windows_openings()) != seen; seen = now)

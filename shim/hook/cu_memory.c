@@ -17,10 +17,16 @@ DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags)
         heap_expose();
     if (block ? block->kind != MEMORY_UNREGISTERED : windows_hold(span))
         return registrations_emulate(span, flags);
+    /* Keeps other threads' launches from opening a window in between. */
+    bool locked = startup_running();
+    if (locked)
+        windows_lock();
     windows_close(span);
     CUresult result = original(start, bytes, flags);
     if (!result)
         registrations_note(span, flags);
+    if (locked)
+        windows_unlock();
     return result;
 }
 
@@ -33,32 +39,40 @@ DRIVER_HOOK(cuMemHostUnregister, (void *start), (start)) {
     return original(disguised ? (void *)queries_pageable_address() : start);
 }
 
+/* Asks the driver `question`, in which `asked` stands for the address, and sets `result`, `guise`
+ * and `registration`. Another thread's launch must not show through by opening a window meanwhile.
+ */
+#define ASK(address, question)                                                                     \
+    Registration registration;                                                                     \
+    Guise guise = GUISE_ITSELF;                                                                    \
+    CUresult result = CUDA_SUCCESS;                                                                \
+    UNTIL_NO_WINDOW_OPENS {                                                                        \
+        guise = queries_guise((uintptr_t)(address), &registration);                                \
+        CUdeviceptr asked =                                                                        \
+            guise == GUISE_PAGEABLE ? queries_pageable_address() : (CUdeviceptr)(address);         \
+        result = question;                                                                         \
+    }
+
 DRIVER_HOOKS(cuMemHostGetDevicePointer, _v2, (CUdeviceptr * pointer, void *host, unsigned flags),
              (pointer, host, flags)) {
-    Registration registration;
-    Guise guise = queries_guise((uintptr_t)host, &registration);
-    if (guise != GUISE_REGISTERED || !pointer || flags)
-        return original(pointer, guise == GUISE_ITSELF ? host : (void *)queries_pageable_address(),
-                        flags);
-    *pointer = (CUdeviceptr)host;
-    return CUDA_SUCCESS;
+    bool valid = pointer && !flags;
+    ASK(host,
+        valid && guise == GUISE_REGISTERED ? CUDA_SUCCESS : original(pointer, (void *)asked, flags))
+    if (valid && guise == GUISE_REGISTERED)
+        *pointer = (CUdeviceptr)host;
+    return result;
 }
 
 DRIVER_HOOK(cuMemHostGetFlags, (unsigned *flags, void *host), (flags, host)) {
-    Registration registration;
-    Guise guise = queries_guise((uintptr_t)host, &registration);
-    if (guise != GUISE_REGISTERED || !flags)
-        return original(flags, guise == GUISE_ITSELF ? host : (void *)queries_pageable_address());
-    *flags = registration.flags;
-    return CUDA_SUCCESS;
+    ASK(host, flags && guise == GUISE_REGISTERED ? CUDA_SUCCESS : original(flags, (void *)asked))
+    if (flags && guise == GUISE_REGISTERED)
+        *flags = registration.flags;
+    return result;
 }
 
 DRIVER_HOOK(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr pointer),
             (value, attribute, pointer)) {
-    Registration registration;
-    Guise guise = queries_guise(pointer, &registration);
-    CUresult result =
-        original(value, attribute, guise == GUISE_PAGEABLE ? queries_pageable_address() : pointer);
+    ASK(pointer, original(value, attribute, asked))
     if (!result)
         queries_correct(guise, &registration, pointer, attribute, value);
     return result;
@@ -67,10 +81,7 @@ DRIVER_HOOK(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr poin
 DRIVER_HOOK(cuPointerGetAttributes,
             (unsigned count, int *attributes, void **values, CUdeviceptr pointer),
             (count, attributes, values, pointer)) {
-    Registration registration;
-    Guise guise = queries_guise(pointer, &registration);
-    CUresult result = original(count, attributes, values,
-                               guise == GUISE_PAGEABLE ? queries_pageable_address() : pointer);
+    ASK(pointer, original(count, attributes, values, asked))
     for (unsigned i = 0; !result && i < count; i++)
         queries_correct(guise, &registration, pointer, attributes[i], values[i]);
     return result;

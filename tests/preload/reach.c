@@ -299,7 +299,7 @@ CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET "native") {
 }
 
 static char *shared_mapping;
-static atomic_bool copies_done;
+static atomic_bool rounds_done;
 static bool seems_replaced;
 
 static void *launch_or_copy(void *index) {
@@ -307,9 +307,10 @@ static void *launch_or_copy(void *index) {
     CUstream stream = gpu_stream();
     void *device = gpu_allocate(4 * KIB);
     char *mine = shared_mapping + 8 * KIB;
-    for (unsigned round = 0; index ? !copies_done : round < 20000; round++) {
+    for (unsigned round = 0; index ? !rounds_done : round < 20000; round++) {
         if (index) {
             gpu_add_one(shared_mapping, 1, stream);
+            OK(api.cuStreamSynchronize(stream)); /* Or the stand-in runs it in the next window. */
             if (seems_replaced)
                 madvise(shared_mapping, 4 * KIB, MADV_NORMAL);
             continue;
@@ -320,7 +321,7 @@ static void *launch_or_copy(void *index) {
         OK(api.cuMemcpyDtoHAsync(mine, device, 4 * KIB, stream));
         CHECK(counts_from(mine, 4 * KIB, round));
     }
-    copies_done = true;
+    rounds_done = true;
     OK(api.cuStreamSynchronize(stream));
     return NULL;
 }
@@ -334,6 +335,29 @@ static void launch_beside_copies(void) {
 
 CASE(pages_may_be_registered_under_another_threads_copy, QUIET "once") {
     launch_beside_copies();
+}
+
+static void *launch_or_query(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    CUstream stream = gpu_stream();
+    for (unsigned round = 0; index ? !rounds_done : round < 200000; round++) {
+        unsigned flags = 0;
+        if (index) {
+            gpu_add_one(shared_mapping, 1, stream);
+            OK(api.cuStreamSynchronize(stream));
+        } else {
+            CHECK(api.cuMemHostGetFlags(&flags, shared_mapping) == CUDA_ERROR_INVALID_VALUE);
+        }
+    }
+    rounds_done = true;
+    return NULL;
+}
+
+CASE(another_threads_launch_does_not_show_in_queries, QUIET "once") {
+    start();
+    shared_mapping = map_at(NULL);
+    run_in_threads(2, launch_or_query);
+    CHECK(umshim_counter("reaches") > 0);
 }
 
 /* The advice wipes the mark by which the shim knows a mapping, so it registers the pages anew. */
