@@ -12,7 +12,8 @@
 #include <sched.h>
 
 /* A copy that takes longer is queued by now, and may be waiting for this thread. */
-#define COPY_PATIENCE (250 * MILLISECOND)
+#define PATIENCE_TO_CLOSE SECOND /* A wait for all queued work follows anyway. */
+#define PATIENCE_TO_OPEN MILLISECOND
 
 typedef struct {
     Span span;
@@ -75,14 +76,14 @@ static bool others_are_copying(void) {
 }
 
 /* The driver promises nothing of a copy whose pages change their registration as it starts. */
-static void let_copies_pass(void) {
-    uint64_t deadline = clock_now() + COPY_PATIENCE;
+static void let_copies_pass(uint64_t patience) {
+    uint64_t deadline = clock_now() + patience;
     while (moving_copies > own_copies && clock_now() < deadline)
         sched_yield();
 }
 
 static bool wait_for_users(void) {
-    let_copies_pass();
+    let_copies_pass(PATIENCE_TO_CLOSE);
     return work_wait();
 }
 
@@ -140,7 +141,7 @@ static Fallback open_gap(Window *window, WindowState state, bool read_only) {
     /* Both before the driver knows, so that other threads' copies find out. */
     window_count++;
     openings++;
-    let_copies_pass();
+    let_copies_pass(PATIENCE_TO_OPEN);
     window->footprint = footprints_add(window->span, state != WINDOW_IN_USE);
     Fallback why =
         window->footprint ? source_register(window->span, read_only) : FALLBACK_NO_MEMORY;

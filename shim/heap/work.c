@@ -10,11 +10,14 @@
 #define FENCE_PATIENCE (100 * MICROSECOND)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* For adding a context. The other is held while waiting for the GPU, which may wait for the adder.
+ */
+static pthread_mutex_t slot_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(CUcontext) contexts[MOST_CONTEXTS];
 static CUevent events[MOST_CONTEXTS];
 static atomic_size_t slots_used;
 static atomic_uint pauses;
-static bool untracked; /* a context found no slot, so no fence can be trusted */
+static atomic_bool untracked; /* a context found no slot, so no fence can be trusted */
 
 /* A fence is an event in every context. At most one is open: the latest. */
 static _Atomic uint64_t fences_begun;
@@ -33,7 +36,7 @@ void work_note(void) {
     CUcontext context = NULL;
     if (cu.context_current(&context) || !context || LIKELY(slot_of(context) < MOST_CONTEXTS))
         return;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&slot_lock);
     if (slot_of(context) == MOST_CONTEXTS) {
         size_t slot = size_min(slot_of(NULL), slots_used);
         if (slot == MOST_CONTEXTS) {
@@ -43,7 +46,7 @@ void work_note(void) {
             slots_used = size_max(slots_used, slot + 1);
         }
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&slot_lock);
 }
 
 uint64_t work_stamp(void) {
@@ -179,13 +182,14 @@ void work_forget(CUcontext context) {
     pthread_mutex_lock(&lock);
     size_t slot = slot_of(context);
     if (slot < MOST_CONTEXTS) {
-        contexts[slot] = NULL;
         events[slot] = NULL;
+        contexts[slot] = NULL;
     }
     pthread_mutex_unlock(&lock);
 }
 
 void work_after_fork(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    slot_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     slots_used = 0;
 }

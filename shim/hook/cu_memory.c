@@ -33,6 +33,11 @@ DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags)
 DRIVER_HOOK(cuMemHostUnregister, (void *start), (start)) {
     CUresult result = CUDA_SUCCESS;
     Registration registration;
+    if (registrations_find(span_of(start, 1), &registration) && !registration.emulated) {
+        result = original(start); /* Until then, other threads' windows must go around it. */
+        registrations_remove((uintptr_t)start, &(CUresult){0});
+        return result;
+    }
     if (registrations_remove((uintptr_t)start, &result))
         return result;
     bool disguised = queries_guise((uintptr_t)start, &registration) != GUISE_ITSELF;
