@@ -2,7 +2,6 @@
 
 #include "shim/base/log.h"
 #include "shim/base/system.h"
-#include "shim/observe/counters.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -92,11 +91,6 @@ Output output_create(Option setting) {
                  path, strerror(errno));
         return NO_OUTPUT;
     }
-    /* Behind a wrapper script, the GPU program's file is not the one that the user named. */
-    if (counters[COUNTER_START_NANOSECONDS] && !output_is_first_process() && system_rank() < 0 &&
-        mode != O_APPEND && !strstr(option_text(setting), "%p"))
-        log_line(LOG_WARN, OPTION_PREFIX "%s: %s writes %s", option_infos[setting].name,
-                 program_invocation_short_name, path);
     Output output = output_keep(file);
     close(file);
     return output;

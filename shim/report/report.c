@@ -1,7 +1,9 @@
 #include "shim/report/report.h"
 
 #include "shim/base/guard.h"
+#include "shim/base/log.h"
 #include "shim/base/next.h"
+#include "shim/base/system.h"
 #include "shim/observe/output.h"
 #include "shim/report/formats.h"
 
@@ -23,7 +25,20 @@ static bool has_something_to_say(void) {
     return allocations || output_is_first_process();
 }
 
+/* Behind a wrapper script, the GPU program's file is not the one that the user named. */
+static void name_unexpected_file(void) {
+    const char *pattern = option_text(OPTION_STATS);
+    if (!profile.launches || output_is_first_process() || system_rank() >= 0 ||
+        strstr(pattern, "%p") || starts_with(pattern, "/dev/"))
+        return;
+    char path[PATH_MAX];
+    output_path(pattern, path);
+    log_line(LOG_WARN, OPTION_PREFIX "STATS: %s writes %s", program_invocation_short_name, path);
+}
+
 static void deliver(const char *text, size_t length) {
+    if (option(OPTION_STATS) == VALUE_FILE)
+        name_unexpected_file();
     Output output = option(OPTION_STATS) == VALUE_FILE ? output_create(OPTION_STATS) : kept_stderr;
     /* One write, so that the reports of ranks do not interleave. */
     TEMP_FAILURE_RETRY(
