@@ -45,6 +45,11 @@ static inline size_t align_up(size_t value, size_t power_of_two) {
     return align_down(value + power_of_two - 1, power_of_two);
 }
 
+/* The place of the highest set bit. `value` must not be 0. */
+static inline unsigned floor_log2(uint64_t value) {
+    return 63 - (unsigned)__builtin_clzl(value);
+}
+
 /* A well-mixed index of `bits` bits. */
 static inline size_t hash_word(uint64_t word, unsigned bits) {
     return (word * 0x9e3779b97f4a7c15U) >> (64 - bits);

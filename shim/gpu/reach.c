@@ -105,7 +105,7 @@ static void tell(Region region, uintptr_t address, Span mapped, bool certain, co
     if (atomic_exchange(&told[certain], true))
         return;
     size_t size = region.kind == REGION_HEAP ? regions_guess_size(address, mapped) : 0;
-    size_t threshold = size >= KIB ? (size_t)1 << (63 - __builtin_clzl(size)) : 0;
+    size_t threshold = size >= KIB ? (size_t)1 << floor_log2(size) : 0;
     Fallback cause = fallback_by_setting();
     LogLevel level = certain ? LOG_WARN : LOG_INFO;
     if (region.kind == REGION_STATIC || region.kind == REGION_STACK)

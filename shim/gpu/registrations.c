@@ -21,7 +21,7 @@ static uintptr_t middle(Span span) {
 static void orphan(Span freed) {
     pthread_mutex_lock(&lock);
     FOR_EACH_SPAN (Registration, each, &registrations, freed)
-        if (middle(each->span) >= freed.start && middle(each->span) < freed.end)
+        if (span_holds(freed, middle(each->span)))
             each->orphaned = each->emulated;
     pthread_mutex_unlock(&lock);
 }

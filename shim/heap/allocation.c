@@ -124,7 +124,7 @@ static size_t start_before(Ledger *ledger, size_t unit) {
     uint64_t word = RELAXED_LOAD(&ledger->starts[index]) & (UINT64_MAX >> (63 - unit % WORD_BITS));
     while (!word && index > lowest)
         word = RELAXED_LOAD(&ledger->starts[--index]);
-    return word ? index * WORD_BITS + 63 - (size_t)__builtin_clzl(word) : SIZE_MAX;
+    return word ? index * WORD_BITS + floor_log2(word) : SIZE_MAX;
 }
 
 static bool find_in(Block *block, uintptr_t address, Allocation *allocation) {

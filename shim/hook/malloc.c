@@ -106,7 +106,7 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size) {
 
 EXPORT void *memalign(size_t alignment, size_t size) {
     /* glibc rounds this one's alignment up to a power of two. */
-    size_t rounded = alignment <= 1 ? 1 : (size_t)2 << (63 - __builtin_clzl(alignment - 1));
+    size_t rounded = alignment <= 1 ? 1 : (size_t)2 << floor_log2(alignment - 1);
     void *pointer = aligned_if_large(rounded, size, CALLER());
     return pointer ? pointer : next.memalign(alignment, size);
 }

@@ -43,7 +43,7 @@ static const char *append_directory(char path[PATH_MAX], const char *pattern) {
     return home ? pattern + 2 : pattern;
 }
 
-void output_path(const char *pattern, char path[PATH_MAX]) {
+bool output_path(const char *pattern, char path[PATH_MAX]) {
     *path = '\0';
     pattern = append_directory(path, pattern);
     int rank = system_rank();
@@ -60,7 +60,7 @@ void output_path(const char *pattern, char path[PATH_MAX]) {
                 append_number(path, ".", getpid());
         }
         if (!*at)
-            return;
+            return add_process;
         if (starts_with(at, "%r") && rank < 0) {
             append(path, "none", strlen("none")); /* The launcher must not overwrite rank 0's. */
             at++;

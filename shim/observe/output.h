@@ -15,8 +15,8 @@ void output_init(void);
 bool output_is_first_process(void);
 
 /* Expands %p, %r and %%. Processes never share a file: where the pattern does not tell them apart,
- * the rank or process id goes before the extension. */
-void output_path(const char *pattern, char path[PATH_MAX]);
+ * the rank or process id goes before the extension. Returns whether the process id was added. */
+bool output_path(const char *pattern, char path[PATH_MAX]);
 
 /* A descriptor that is kept while the program runs, although the program may close it. */
 typedef struct {

@@ -22,7 +22,7 @@ static void table_add(TallyTable *table, uintptr_t key, size_t bytes) {
 }
 
 void profile_request(size_t bytes) {
-    tally_add(&profile.requests[63 - __builtin_clzl(bytes | 1)], bytes);
+    tally_add(&profile.requests[floor_log2(bytes | 1)], bytes);
 }
 
 void profile_resize(size_t old_bytes, size_t new_bytes) {

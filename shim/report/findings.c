@@ -133,7 +133,7 @@ static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
                 ? "skips the repeated copies, unless the code needs separate host and device data"
                 : "skips the repeated copies; best where each kernel reads its data once");
     else if (size < option(OPTION_THRESHOLD) && starts_with(worst->place, "small") && managed)
-        advise_size(findings, "THRESHOLD", (size_t)1 << (63 - __builtin_clzl(size)),
+        advise_size(findings, "THRESHOLD", (size_t)1 << floor_log2(size),
                     "shares the repeatedly copied data, if it is from malloc");
 }
 

@@ -83,7 +83,7 @@ static void put_fallbacks(FILE *out, const char *label, bool expected) {
 
 static void put_sizes(FILE *out) {
     size_t threshold = option(OPTION_THRESHOLD);
-    unsigned boundary = threshold ? 63 - (unsigned)__builtin_clzl(threshold) : 0;
+    unsigned boundary = threshold ? floor_log2(threshold) : 0;
     size_t total = 1;
     for (unsigned class = 0; class < PROFILE_SIZE_CLASSES; class ++)
         total += profile.requests[class].bytes / PROFILE_SIZE_CLASSES;

@@ -27,13 +27,10 @@ static bool has_something_to_say(void) {
 
 /* Behind a wrapper script, the GPU program's file is not the one that the user named. */
 static void name_unexpected_file(void) {
-    const char *pattern = option_text(OPTION_STATS);
-    if (!profile.launches || output_is_first_process() || system_rank() >= 0 ||
-        strstr(pattern, "%p") || starts_with(pattern, "/dev/"))
-        return;
     char path[PATH_MAX];
-    output_path(pattern, path);
-    log_line(LOG_WARN, OPTION_PREFIX "STATS: %s writes %s", program_invocation_short_name, path);
+    if (profile.launches && system_rank() < 0 && output_path(option_text(OPTION_STATS), path))
+        log_line(LOG_WARN, OPTION_PREFIX "STATS: %s writes %s", program_invocation_short_name,
+                 path);
 }
 
 static void deliver(const char *text, size_t length) {
