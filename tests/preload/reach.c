@@ -94,6 +94,8 @@ CASE(a_struct_member, QUIET) {
     OK(gpu_launch(gpu_kernel("add_one_in"), 100, NULL, (void *[]){&bundle}));
     OK(api.cuCtxSynchronize());
     CHECK(counts_from(bundle.words, 400, 2));
+    CHECK_KIND(bundle.words, UMSHIM_KIND_NONE);
+    CHECK(umshim_counter("reaches") > 0);
     free(bundle.words);
 }
 
