@@ -1,11 +1,13 @@
 # Targets: all, check, check-gpu, bench, bench-gpu, demo, lint, install, uninstall, dist, deb, clean.
 #   MANAGED=0   leaves out managed memory, for shared GPUs where it is not allowed
+#   CHECKED=1   asserts the lock order and other invariants; the tests make such a build
 #   BUILD=dir   keeps a build apart
 
 VERSION := 0.1.0
 # Not from the environment, where conda and others set BUILD for their own use.
 BUILD = build
 MANAGED ?= 1
+CHECKED = 0
 
 CFLAGS ?= -O2 -g
 LTO ?= -flto=auto
@@ -15,7 +17,7 @@ JEMALLOC_ARCHIVE ?= $(shell $(CC) -print-file-name=libjemalloc_pic.a)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wcast-qual -Wundef -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-DEFINES := -D_GNU_SOURCE -DUMSHIM_MANAGED=$(MANAGED) -DUMSHIM_VERSION='"$(VERSION)"'
+DEFINES := -D_GNU_SOURCE -DUMSHIM_MANAGED=$(MANAGED) -DUMSHIM_CHECKED=$(CHECKED) -DUMSHIM_VERSION='"$(VERSION)"'
 COMMON_CFLAGS = -std=gnu11 -I. $(DEFINES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 # The compiler must assume nothing about the allocation functions that are being defined.
 SHIM_CFLAGS = $(COMMON_CFLAGS) $(LTO) -fPIC -fvisibility=hidden -ftls-model=initial-exec \
@@ -26,9 +28,10 @@ HARDENING := -Wl,-z,defs,-z,relro,-z,now
 sources = $(wildcard $(addsuffix /*.c,$1) $(addsuffix /*.S,$1))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $1))
 
-CORE_SOURCES := $(call sources,cuda shim/base shim/observe shim/heap)
-LIBRARY_SOURCES := $(CORE_SOURCES) $(call sources,shim/gpu shim/offload shim/report shim/hook)
-LAUNCHER_SOURCES := $(call sources,cuda shim/base shim/cli) shim/heap/plan.c
+KIND_SOURCES := $(call sources,cuda $(addprefix shim/,base process observe driver blocks kinds))
+CORE_SOURCES := $(KIND_SOURCES) $(call sources,shim/heap)
+LIBRARY_SOURCES := $(CORE_SOURCES) $(call sources,$(addprefix shim/,hostmem launch fork offload report hook))
+LAUNCHER_SOURCES := $(KIND_SOURCES) $(call sources,shim/cli)
 JEMALLOC := $(BUILD)/obj/private-jemalloc.o
 PRODUCT := $(BUILD)/libumshim.so $(BUILD)/umshim-launcher $(BUILD)/umrun
 

@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+#define MOST_DEVICES 64
+
 typedef struct {
     bool managed;          /* has managed memory */
     bool concurrent;       /* the CPU may touch it while a kernel runs */

@@ -96,11 +96,16 @@ $(T)/unit/thread: VARIANT = -fsanitize=thread
 $(T)/unit/address: VARIANT = -fsanitize=address,undefined -fno-sanitize-recover=all
 $(UNIT_TESTS): $(wildcard tests/unit/*) $(wildcard $(addsuffix *,$(sort $(dir $(CORE_SOURCES))))) $(JEMALLOC)
 	@mkdir -p $(@D)
-	$(CC) $(COMMON_CFLAGS) -O1 $(VARIANT) -o $@ $(filter %.c %.o,$^) $$(pkg-config --libs check)
+	$(CC) $(subst CHECKED=0,CHECKED=1,$(COMMON_CFLAGS)) -O1 $(VARIANT) -o $@ $(filter %.c %.o,$^) $$(pkg-config --libs check)
+
+# The cases run on this; the suites run on the product itself.
+.PHONY: checked-library
+checked-library:
+	$(MAKE) BUILD=$(BUILD)/checked CHECKED=1 all
 
 # What needs a compiler that is missing is skipped, and says so.
 if_present = $(if $(shell command -v $1),$2)
-TESTS = $(PRODUCT) $(PRELOAD_TESTS) $(PROGRAMS) $(call if_present,mpicc,$(P)/exchange.mpi) \
+TESTS = $(PRODUCT) checked-library $(PRELOAD_TESTS) $(PROGRAMS) $(call if_present,mpicc,$(P)/exchange.mpi) \
 	$(call if_present,$(FC),$(P)/api-f $(if $(HAVE_OFFLOAD),$(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS)))
 
 .PHONY: check check-gpu check-emulated test-programs gpu-programs demo lint

@@ -32,6 +32,14 @@ void log_line(LogLevel level, const char *format, ...) {
     va_end(arguments);
 }
 
+bool log_blame(ErrorText *why, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why->text, sizeof why->text, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
 void log_fatal(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

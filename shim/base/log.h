@@ -5,6 +5,9 @@
 
 PRINTF_LIKE(2) void log_line(LogLevel level, const char *format, ...);
 
+/* Words a failure for the caller to tell. Returns false. */
+PRINTF_LIKE(2) bool log_blame(ErrorText *why, const char *format, ...);
+
 /* For corruption only. */
 PRINTF_LIKE(1) _Noreturn void log_fatal(const char *format, ...);
 

@@ -37,7 +37,7 @@ static bool is_named(const char *declared, const char *name, size_t length) {
     return declared[length] == '\0';
 }
 
-static void complain_of_name(const char *name, size_t length, Complaint *complaint) {
+static void complain_of_name(const char *name, size_t length, ErrorText *complaint) {
     size_t used = (size_t)snprintf(complaint->text, sizeof complaint->text,
                                    "%.*s is not a setting; after " OPTION_PREFIX " comes one of",
                                    (int)size_min(length, 80), name);
@@ -46,7 +46,7 @@ static void complain_of_name(const char *name, size_t length, Complaint *complai
                                  option_infos[which].name);
 }
 
-Option options_find(const char *name, size_t length, Complaint *complaint) {
+Option options_find(const char *name, size_t length, ErrorText *complaint) {
     size_t prefix = strlen(OPTION_PREFIX);
     size_t skip = length >= prefix && !strncasecmp(name, OPTION_PREFIX, prefix) ? prefix : 0;
     for (Option which = 0; which < OPTION_COUNT; which++)
@@ -71,7 +71,7 @@ static bool tidy(const char *text, char clean[PATH_MAX]) {
     return length < PATH_MAX;
 }
 
-static bool reject(Option which, const char *text, Complaint *complaint) {
+static bool reject(Option which, const char *text, ErrorText *complaint) {
     const OptionInfo *info = &option_infos[which];
     const char *description = values_description(info->type);
     snprintf(complaint->text, sizeof complaint->text, OPTION_PREFIX "%s: \"%.200s\" is not %s%s%s",
@@ -80,15 +80,15 @@ static bool reject(Option which, const char *text, Complaint *complaint) {
     return false;
 }
 
-bool options_set(Option which, const char *text, Complaint *complaint) {
+bool options_set(Option which, const char *text, ErrorText *complaint) {
     const OptionInfo *info = &option_infos[which];
     char clean[PATH_MAX];
     size_t value = 0;
     if (!tidy(text, clean) ||
         !values_parse(info->type, info->words, *clean ? clean : info->default_text, &value))
         return reject(which, clean, complaint);
-    if (!UMSHIM_MANAGED && which == OPTION_MEMORY && value == WANT_MANAGED) {
-        *complaint = (Complaint){OPTION_PREFIX "MEMORY: this build has no managed memory (it was "
+    if (!UMSHIM_MANAGED && which == OPTION_MEMORY && !strcasecmp(clean, "managed")) {
+        *complaint = (ErrorText){OPTION_PREFIX "MEMORY: this build has no managed memory (it was "
                                                "made with MANAGED=0); use registered or pinned"};
         return false;
     }
@@ -105,7 +105,7 @@ bool options_set(Option which, const char *text, Complaint *complaint) {
     return true;
 }
 
-static bool load_variable(const char *variable, Complaint *complaint) {
+static bool load_variable(const char *variable, ErrorText *complaint) {
     size_t length = strcspn(variable, "=");
     char name[128];
     snprintf(name, sizeof name, "%.*s", (int)length, variable);
@@ -116,7 +116,7 @@ static bool load_variable(const char *variable, Complaint *complaint) {
     return which != OPTION_COUNT && options_set(which, text, complaint);
 }
 
-bool options_load(void (*complain)(const Complaint *complaint)) {
+bool options_load(void (*complain)(const ErrorText *complaint)) {
     for (Option which = 0; which < OPTION_COUNT; which++) {
         const OptionInfo *info = &option_infos[which];
         size_t value = 0;
@@ -126,7 +126,7 @@ bool options_load(void (*complain)(const Complaint *complaint)) {
     }
     bool valid = true;
     for (char **variable = environ; variable && *variable; variable++) {
-        Complaint complaint;
+        ErrorText complaint;
         if (starts_with(*variable, OPTION_PREFIX) && !load_variable(*variable, &complaint)) {
             complain(&complaint);
             valid = false;

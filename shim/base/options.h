@@ -12,7 +12,7 @@ typedef enum {
     OPTION_COUNT
 } Option;
 
-enum { WANT_AUTO, WANT_MANAGED, WANT_REGISTERED, WANT_PINNED, WANT_OFF };
+enum { WANT_AUTO, WANT_OFF }; /* The kinds follow, and are known by their names. */
 enum { START_AUTO, START_EAGER, START_LAZY };
 enum { PREFETCH_FIRST, PREFETCH_ALWAYS, PREFETCH_NEVER };
 enum { REACH_ON, REACH_OFF };
@@ -41,14 +41,14 @@ const char *option_text(Option which);
 
 typedef struct {
     char text[512];
-} Complaint;
+} ErrorText;
 
 /* Takes the name in any letter case, with or without the prefix, with hyphens or underscores.
  * Returns OPTION_COUNT, and complains, if there is none. */
-Option options_find(const char *name, size_t length, Complaint *complaint);
+Option options_find(const char *name, size_t length, ErrorText *complaint);
 
 /* Empty text means the default. A bad value changes nothing. */
-bool options_set(Option which, const char *text, Complaint *complaint);
+bool options_set(Option which, const char *text, ErrorText *complaint);
 
 /* Applies the defaults, then the environment. Returns whether all was well. */
-bool options_load(void (*complain)(const Complaint *complaint));
+bool options_load(void (*complain)(const ErrorText *complaint));

@@ -1,7 +1,6 @@
 #include "shim/cli/doctor.h"
 
 #include "cuda/driver.h"
-#include "shim/base/objects.h"
 #include "shim/base/options.h"
 #include "shim/base/system.h"
 #include "shim/base/units.h"
@@ -9,7 +8,9 @@
 #include "shim/cli/flags.h"
 #include "shim/cli/self_test.h"
 #include "shim/cli/target.h"
-#include "shim/heap/plan.h"
+#include "shim/kinds/budget.h"
+#include "shim/kinds/choice.h"
+#include "shim/process/objects.h"
 
 #include <spawn.h>
 #include <stdio.h>
@@ -28,11 +29,11 @@ static SizeText limit_text(size_t bytes) {
     return bytes == SIZE_MAX ? (SizeText){"unlimited"} : units_format(bytes);
 }
 
-static void describe_driver(const Plan *plan) {
+static void describe_driver(const Gpus *gpus) {
     Object driver = {.path = DRIVER_LIBRARY};
     objects_find(cu.init, &driver);
-    printf("Driver     CUDA %d.%d, %s\n", plan->driver_version / 1000,
-           plan->driver_version % 1000 / 10, driver.path);
+    printf("Driver     CUDA %d.%d, %s\n", gpus->driver_version / 1000,
+           gpus->driver_version % 1000 / 10, driver.path);
     if (!cu.function_parameter)
         puts(INDENT
              "before 12.4 kernel arguments cannot be read: launches get no automatic\n" INDENT
@@ -58,12 +59,12 @@ static void describe_device(CUdevice device) {
 }
 
 static bool describe_gpus(void) {
-    Plan plan = {0};
-    Obstacle obstacle;
-    bool usable = plan_make(&plan, &obstacle);
-    if (plan.driver_version)
-        describe_driver(&plan);
-    for (CUdevice device = 0; device < plan.device_count; device++)
+    Gpus gpus = {0};
+    ErrorText obstacle;
+    bool usable = gpus_start(&gpus, &obstacle) && choice_make(&gpus, &obstacle);
+    if (gpus.driver_version)
+        describe_driver(&gpus);
+    for (CUdevice device = 0; device < gpus.count; device++)
         describe_device(device);
     if (!usable) {
         printf("Memory     none that a GPU can use: %s\n", obstacle.text);
@@ -73,9 +74,9 @@ static bool describe_gpus(void) {
         puts("Memory     none: UMSHIM_MEMORY is off");
         return false;
     }
-    printf("Memory     large allocations will be %s memory%s\n", memory_kind_name(plan.kind),
+    printf("Memory     large allocations will be %s memory%s\n", kind_infos[chosen.kind].name,
            UMSHIM_MANAGED ? "" : " (this build has no managed memory)");
-    if (plan.abilities.pageable)
+    if (gpus.can.pageable)
         puts(INDENT "kernels reach malloc memory here without the shim; it still adds automatic "
                     "prefetch,\n" INDENT
                     "OpenACC and OpenMP without copies, and reuse of large blocks");
@@ -88,8 +89,8 @@ static void describe_limits(void) {
     printf("Limits     usable memory %s; control group %s; locked memory (ulimit -l) %s\n" INDENT
            "the shim locks at most %s, and keeps at most %s idle\n",
            units_format(system_usable_memory()).text, limit_text(system_cgroup_limit()).text,
-           limit_text(locked.rlim_cur).text, limit_text(plan_pin_limit()).text,
-           limit_text(plan_retain()).text);
+           limit_text(locked.rlim_cur).text, limit_text(budget_pin_limit()).text,
+           limit_text(budget_retain()).text);
 }
 
 static void describe_settings(void) {
@@ -124,11 +125,10 @@ static bool describe_program(const char *name) {
                path);
         return true;
     }
-    Verdict verdict = target_judge(path);
+    StartRule rule = target_judge(path);
     printf("Program    %s can be shimmed\n" INDENT "CUDA starts %s, because %s\n", path,
-           verdict.starts_early ? "at its first large allocation"
-                                : "only if it calls cuInit itself",
-           verdict.reason);
+           rule.starts_early ? "at its first large allocation" : "only if it calls cuInit itself",
+           rule.reason);
     return true;
 }
 

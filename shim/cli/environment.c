@@ -1,8 +1,8 @@
 #include "shim/cli/environment.h"
 
-#include "shim/base/program.h"
 #include "shim/cli/flags.h"
 #include "shim/observe/output.h"
+#include "shim/process/start_rule.h"
 
 #include <stdio.h>
 #include <stdlib.h>

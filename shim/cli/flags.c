@@ -21,7 +21,7 @@ void flags_say(const char *format, ...) {
     fprintf(stderr, "umrun: %s\n", line);
 }
 
-static void complain(const Complaint *complaint) {
+static void complain(const ErrorText *complaint) {
     flags_say("%s", complaint->text);
 }
 
@@ -60,7 +60,7 @@ static void print_help(void) {
 static int apply_flag(char **words) {
     const char *name = words[0] + strspn(words[0], "-");
     size_t length = strcspn(name, "=");
-    Complaint complaint;
+    ErrorText complaint;
     Option which = options_find(name, length, &complaint);
     if (which == OPTION_COUNT) {
         flags_say("%.*s is not a flag; see umrun --help", (int)strcspn(words[0], "="), words[0]);

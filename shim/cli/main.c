@@ -1,12 +1,12 @@
 /* The program behind the umrun script. */
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
 #include "shim/base/options.h"
 #include "shim/cli/doctor.h"
 #include "shim/cli/environment.h"
 #include "shim/cli/flags.h"
 #include "shim/cli/self_test.h"
 #include "shim/cli/target.h"
+#include "shim/process/objects.h"
 
 /* As a shell has them. */
 #define EXIT_CANNOT_RUN 126

@@ -6,7 +6,7 @@
 #include "shim/base/options.h"
 #include "shim/base/units.h"
 #include "shim/heap/arena.h"
-#include "shim/heap/plan.h"
+#include "shim/kinds/choice.h"
 
 #include <stdio.h>
 
@@ -46,11 +46,11 @@ static CUresult run_kernel(CUdevice device, unsigned *words, unsigned count) {
     return error ? error : cu.context_synchronize();
 }
 
-static int check(const Plan *plan, unsigned *words, unsigned count) {
-    const char *kind = memory_kind_name(plan->kind);
-    if (umshim_kind(words) != (int)plan->kind + 1) {
+static int check(const Gpus *gpus, unsigned *words, unsigned count) {
+    const char *kind = kind_infos[chosen.kind].name;
+    if (umshim_kind(words) != kind_infos[chosen.kind].api_value) {
         printf(SELF_TEST_LABEL "FAILED: malloc did not return %s memory\n", kind);
-        Option limit = plan->kind == MEMORY_MANAGED ? OPTION_LIMIT : OPTION_PIN_LIMIT;
+        Option limit = kind_is(chosen.kind, PAGE_LOCKED) ? OPTION_PIN_LIMIT : OPTION_LIMIT;
         if (option(limit) <= ARENA_CHUNK_CAPACITY + 2 * GRANULE)
             printf("%*s" OPTION_PREFIX "%s is %s, too low for the first block; try 1G\n",
                    (int)strlen(SELF_TEST_LABEL), "", option_infos[limit].name,
@@ -59,7 +59,7 @@ static int check(const Plan *plan, unsigned *words, unsigned count) {
     }
     for (unsigned i = 0; i < count; i++)
         words[i] = i;
-    CUresult error = run_kernel(plan_device(plan), words, count);
+    CUresult error = run_kernel(gpus_own_device(gpus), words, count);
     unsigned right = 0;
     while (!error && right < count && words[right] == right + 1)
         right++;
@@ -72,10 +72,10 @@ static int check(const Plan *plan, unsigned *words, unsigned count) {
 }
 
 int self_test_run(void) {
-    Plan plan;
-    Obstacle obstacle = {"the library was not loaded"};
+    Gpus gpus;
+    ErrorText obstacle = {"the library was not loaded"};
     CUresult (*init)(unsigned) = umshim_active() ? driver_call("cuInit") : NULL;
-    if (!init || init(0) || !plan_make(&plan, &obstacle)) {
+    if (!init || init(0) || !gpus_start(&gpus, &obstacle) || !choice_make(&gpus, &obstacle)) {
         printf(SELF_TEST_LABEL "FAILED: %s\n", obstacle.text);
         return EXIT_FAILURE;
     }
@@ -83,7 +83,7 @@ int self_test_run(void) {
     umshim_set("threshold", "");
     umshim_set("max_size", "");
     unsigned *words = malloc(MIB);
-    int status = check(&plan, words, MIB / sizeof *words);
+    int status = check(&gpus, words, MIB / sizeof *words);
     free(words);
     return status;
 }

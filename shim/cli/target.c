@@ -1,6 +1,6 @@
 #include "shim/cli/target.h"
 
-#include "shim/base/objects.h"
+#include "shim/process/objects.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -100,8 +100,8 @@ static const char *locate_library(const char *library) {
     return path;
 }
 
-Verdict target_judge(const char *path) {
+StartRule target_judge(const char *path) {
     if (image_class(path) == ELFCLASS64)
         list_libraries(path);
-    return program_judge(path, locate_library);
+    return start_rule_of(path, locate_library);
 }

@@ -1,7 +1,7 @@
 /* The program that umrun is asked to run. */
 #pragma once
 
-#include "shim/base/program.h"
+#include "shim/process/start_rule.h"
 
 #include <limits.h>
 
@@ -12,4 +12,4 @@ bool target_find(const char *name, char path[PATH_MAX]);
 const char *target_obstacle(const char *path);
 
 /* When CUDA would start in it. Runs none of its code. */
-Verdict target_judge(const char *path);
+StartRule target_judge(const char *path);

@@ -4,9 +4,9 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/system.h"
+#include "shim/blocks/block_map.h"
 #include "shim/heap/jemalloc.h"
 #include "shim/heap/pool.h"
-#include "shim/heap/ranges.h"
 #include "shim/heap/recent.h"
 
 #include <stdio.h>
@@ -17,7 +17,7 @@
 #define PAGE_GRAIN_ALIGNMENT 256 /* what CUDA's libraries assume of an allocation */
 
 struct Arena {
-    _Alignas(64) pthread_mutex_t lock;
+    _Alignas(64) Lock lock;
     int flags; /* for jemalloc's calls */
     Grain grain;
     size_t capacity; /* of each chunk */
@@ -38,7 +38,7 @@ static Arena reserve;
 static Recent recent; /* under the reserve's lock */
 static atomic_bool reserved;
 
-static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock creation_lock = LOCK_OF(ARENA_CREATION);
 static Arena *created;
 static size_t page_size; /* jemalloc's, by which it pads every large extent */
 
@@ -64,10 +64,10 @@ static bool hook_deallocate(extent_hooks_t *hooks, void *start, size_t size, boo
                             unsigned index) {
     (void)committed, (void)index;
     Arena *arena = arena_of(hooks);
-    Block *chunk = ranges_find((uintptr_t)start);
+    Block *chunk = block_map_find((uintptr_t)start);
     if (start != chunk->base || size < arena->capacity + page_size)
         return true;
-    chunk->ledger = NULL;
+    chunk->chunk_index = NULL;
     chunk->next_idle = arena->emptied;
     arena->emptied = chunk;
     arena->chunk_count--;
@@ -84,7 +84,7 @@ static bool hook_split(extent_hooks_t *hooks, void *start, size_t size, size_t f
 static bool hook_merge(extent_hooks_t *hooks, void *front, size_t front_size, void *back,
                        size_t back_size, bool committed, unsigned index) {
     (void)hooks, (void)front_size, (void)back_size, (void)committed, (void)index;
-    return ranges_find((uintptr_t)front) != ranges_find((uintptr_t)back);
+    return block_map_find((uintptr_t)front) != block_map_find((uintptr_t)back);
 }
 
 static bool set_up(Arena *arena, Grain grain, size_t capacity) {
@@ -110,7 +110,7 @@ static bool set_up(Arena *arena, Grain grain, size_t capacity) {
     if (private_mallctl(name, NULL, NULL, &returned_from, sizeof returned_from))
         return false;
 
-    arena->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    arena->lock = (Lock)LOCK_OF(ARENA);
     arena->flags = (int)MALLOCX_ARENA(index) | MALLOCX_TCACHE_NONE;
     arena->grain = grain;
     arena->capacity = capacity;
@@ -122,10 +122,10 @@ static bool set_up(Arena *arena, Grain grain, size_t capacity) {
 static bool ensure_ready(Arena *arena, Grain grain, size_t capacity) {
     if (LIKELY(arena->ready))
         return true;
-    pthread_mutex_lock(&creation_lock);
+    lock_take(&creation_lock);
     if (!arena->ready)
         arena->ready = set_up(arena, grain, private_nallocx(capacity, 0));
-    pthread_mutex_unlock(&creation_lock);
+    lock_release(&creation_lock);
     return arena->ready;
 }
 
@@ -133,7 +133,7 @@ static bool ensure_ready(Arena *arena, Grain grain, size_t capacity) {
 static void unlock(Arena *arena) {
     Block *emptied = arena->emptied;
     arena->emptied = NULL;
-    pthread_mutex_unlock(&arena->lock);
+    lock_release(&arena->lock);
     while (emptied) {
         Block *chunk = emptied;
         emptied = chunk->next_idle;
@@ -150,15 +150,15 @@ static size_t extent_size(const Arena *arena, size_t size) {
     return size_max(size, arena->grain == GRAIN_PAGE ? PAGE_GRAIN_FROM : 1);
 }
 
-static Grant grant_at(char *start, size_t size) {
+static Granted grant_at(char *start, size_t size) {
     if (!start)
-        return (Grant){0};
-    Block *chunk = ranges_find((uintptr_t)start);
+        return (Granted){0};
+    Block *chunk = block_map_find((uintptr_t)start);
     allocation_add(chunk, start, size);
-    return (Grant){start, block_write(chunk, (size_t)(start - chunk->base), size)};
+    return (Granted){start, block_write(chunk, (size_t)(start - chunk->base), size)};
 }
 
-static Grant carve(Arena *arena, const Request *request) {
+static Granted carve(Arena *arena, const Request *request) {
     size_t least = arena->grain == GRAIN_PAGE ? PAGE_GRAIN_ALIGNMENT : allocation_unit(GRAIN_FINE);
     int flags =
         arena->flags | MALLOCX_LG_ALIGN(__builtin_ctzl(size_max(request->alignment, least)));
@@ -170,22 +170,22 @@ static Grant carve(Arena *arena, const Request *request) {
 /* jemalloc asks its hook for exactly what it needs, so allocate the whole chunk and shrink that to
  * a placeholder: the rest becomes free space. Freeing the placeholder too early returns the chunk.
  */
-static Fallback grow(Arena *arena, MemoryKind kind, const Request *request, Grant *grant) {
+static Fallback grow(Arena *arena, MemoryKind kind, const Request *request, Granted *grant) {
     size_t size = align_up(arena->capacity + page_size, GRANULE);
     Fallback why = FALLBACK_NONE;
-    Block *chunk = pool_take(&(Order){kind, size, size, size}, &why);
+    Block *chunk = pool_take(&(BlockRequest){kind, size, size, size}, &why);
     if (!chunk)
         return why;
-    Ledger *ledger = allocation_ledger(chunk, arena->grain);
+    ChunkIndex *chunk_index = allocation_chunk_index(chunk, arena->grain);
 
     lock_spinning(&arena->lock);
     arena->staged = chunk;
     int flags = arena->flags | MALLOCX_LG_ALIGN(__builtin_ctzl(page_size));
-    void *placeholder = ledger ? private_mallocx(arena->capacity, flags) : NULL;
+    void *placeholder = chunk_index ? private_mallocx(arena->capacity, flags) : NULL;
     arena->staged = NULL;
     if (placeholder) {
         chunk->arena = arena;
-        chunk->ledger = ledger;
+        chunk->chunk_index = chunk_index;
         private_xallocx(placeholder, smallest_extent(), 0, flags);
         if (request)
             *grant = carve(arena, request);
@@ -203,19 +203,19 @@ static void take_own_lane(void) {
     has_own_lane = true;
 }
 
-Grant arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
+Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     Grain grain = request->size < PAGE_GRAIN_FROM ? GRAIN_FINE : GRAIN_PAGE;
     /* Blocks become registered in place, so the two kinds share their arenas. */
-    Arena *arena = &arenas[kind == MEMORY_UNREGISTERED ? MEMORY_REGISTERED : kind][grain][lane];
+    Arena *arena = &arenas[kind == MEMORY_EARLY ? MEMORY_IN_PLACE : kind][grain][lane];
     *why = FALLBACK_NO_MEMORY;
     if (!ensure_ready(arena, grain, ARENA_CHUNK_CAPACITY))
-        return (Grant){0};
-    if (pthread_mutex_trylock(&arena->lock)) {
+        return (Granted){0};
+    if (!lock_try(&arena->lock)) {
         if (!has_own_lane)
             take_own_lane();
         lock_spinning(&arena->lock);
     }
-    Grant grant = carve(arena, request);
+    Granted grant = carve(arena, request);
     unlock(arena);
     if (!grant.start)
         *why = grow(arena, kind, request, &grant);
@@ -230,17 +230,17 @@ Fallback arena_reserve(MemoryKind kind, size_t bytes) {
     return why;
 }
 
-Grant arena_allocate_reserved(const Request *request) {
+Granted arena_allocate_reserved(const Request *request) {
     /* Each would take whole pages here, and threshold 0 would use the reserve up on them. */
     if (LIKELY(!reserved) || request->size < PAGE_GRAIN_FROM || request->size > reserve.capacity ||
         request->alignment > ARENA_LARGEST_ALIGNMENT)
-        return (Grant){0};
+        return (Granted){0};
     lock_spinning(&reserve.lock);
     size_t size = request->size;
     char *ready = request->alignment <= PAGE_GRAIN_ALIGNMENT
                       ? recent_take(&recent, size, size + size / 8)
                       : NULL;
-    Grant grant = ready ? grant_at(ready, size) : carve(&reserve, request);
+    Granted grant = ready ? grant_at(ready, size) : carve(&reserve, request);
     if (!grant.start && recent.count) {
         while ((ready = recent_take(&recent, 0, SIZE_MAX)))
             private_dallocx(ready, reserve.flags);
@@ -278,7 +278,7 @@ void arena_free(const Allocation *allocation) {
 }
 
 void arena_lock_all(void) {
-    pthread_mutex_lock(&creation_lock);
+    lock_take(&creation_lock);
     for (Arena *arena = created; arena; arena = arena->next)
         lock_spinning(&arena->lock);
     if (jemalloc_fork_handlers.prepare)
@@ -289,6 +289,6 @@ void arena_unlock_all(bool in_child) {
     if (jemalloc_fork_handlers.prepare)
         (in_child ? jemalloc_fork_handlers.child : jemalloc_fork_handlers.parent)();
     for (Arena *arena = created; arena; arena = arena->next)
-        pthread_mutex_unlock(&arena->lock);
-    pthread_mutex_unlock(&creation_lock);
+        lock_release(&arena->lock);
+    lock_release(&creation_lock);
 }

@@ -1,7 +1,7 @@
 /* jemalloc arenas that carve allocations out of chunks. */
 #pragma once
 
-#include "shim/heap/allocation.h"
+#include "shim/blocks/allocation.h"
 #include "shim/observe/counters.h"
 
 /* Two of this size fit in a chunk. Larger allocations get a block of their own. */
@@ -18,14 +18,14 @@ typedef struct {
 typedef struct {
     char *start;
     size_t dirty; /* how many of its first bytes may not be zero */
-} Grant;
+} Granted;
 
 /* A null start comes with the reason. */
-Grant arena_allocate(MemoryKind kind, const Request *request, Fallback *why);
+Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why);
 
 /* The reserve is one block that serves every size and is never given back. */
 Fallback arena_reserve(MemoryKind kind, size_t bytes);
-Grant arena_allocate_reserved(const Request *request);
+Granted arena_allocate_reserved(const Request *request);
 
 /* In place. */
 bool arena_resize(const Allocation *allocation, size_t size);

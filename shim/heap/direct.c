@@ -1,10 +1,10 @@
 #include "shim/heap/direct.h"
 
 #include "shim/base/maps.h"
-#include "shim/heap/adoption.h"
+#include "shim/blocks/block_map.h"
+#include "shim/blocks/blocks.h"
+#include "shim/heap/early_blocks.h"
 #include "shim/heap/pool.h"
-#include "shim/heap/ranges.h"
-#include "shim/heap/registry.h"
 
 #include <sys/mman.h>
 
@@ -21,30 +21,30 @@ static size_t with_headroom(size_t used) {
     return align_up(used + used / 4, GRANULE);
 }
 
-Grant direct_allocate(MemoryKind kind, const Request *request, Fallback *why) {
+Granted direct_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     size_t alignment = size_max(request->alignment, 256);
     size_t used = align_up(request->size + COLOUR_ROOM + alignment, GRANULE);
     size_t fresh = request->growing ? with_headroom(used) : used;
-    Block *block = pool_take(&(Order){kind, used, fresh, fresh + REUSE_SLACK}, why);
+    Block *block = pool_take(&(BlockRequest){kind, used, fresh, fresh + REUSE_SLACK}, why);
     if (!block)
-        return (Grant){0};
+        return (Granted){0};
 
     uintptr_t base = (uintptr_t)block->base;
     size_t colour = (base >> GRANULE_SHIFT) % COLOUR_COUNT * COLOUR_STEP;
     size_t offset = align_up(base + colour, alignment) - base;
     allocation_add(block, block->base + offset, request->size);
-    return (Grant){block->base + offset, block_write(block, offset, request->size)};
+    return (Granted){block->base + offset, block_write(block, offset, request->size)};
 }
 
-/* Moves the pages, not their contents. Needs the registry's lock. */
+/* Moves the pages, not their contents. Needs the block list's lock. */
 static bool remap(Block *block, size_t used) {
     size_t size = with_headroom(used);
     char *target = maps_create(size, GRANULE);
     if (!target)
         return false;
-    bool findable = ranges_set(span_of(target, size), block);
+    bool findable = block_map_set(span_of(target, size), block);
     if (findable) {
-        ranges_set(block_span(block), NULL); /* Another thread may map there at once. */
+        block_map_set(block_span(block), NULL); /* Another thread may map there at once. */
         if (mremap(block->base, block->size, size, MREMAP_MAYMOVE | MREMAP_FIXED, target) ==
             target) {
             block->direct_start = target + (block->direct_start - block->base);
@@ -52,8 +52,8 @@ static bool remap(Block *block, size_t used) {
             pool_use(block, used, size);
             return true;
         }
-        ranges_set(block_span(block), block);
-        ranges_set(span_of(target, size), NULL);
+        block_map_set(block_span(block), block);
+        block_map_set(span_of(target, size), NULL);
     }
     /* A failed mremap may have unmapped the target already, and it may be another's by now. */
     if (!findable)
@@ -68,8 +68,8 @@ void *direct_resize(const Allocation *allocation, size_t size) {
     size_t used = align_up((size_t)(allocation->start - block->base) + size, GRANULE);
     bool resized = used == block->used_end;
     if (!resized) {
-        bool movable = adoption_try_hold_off();
-        registry_lock();
+        bool movable = early_blocks_try_hold_off();
+        blocks_lock();
         bool too_roomy = used < block->used_end && block->size > with_headroom(used);
         if (used <= block->size && !too_roomy) {
             pool_use(block, used, block->size);
@@ -77,9 +77,9 @@ void *direct_resize(const Allocation *allocation, size_t size) {
         } else if (movable && block_is_plain(block) && !block->refused) {
             resized = remap(block, used);
         }
-        registry_unlock();
+        blocks_unlock();
         if (movable)
-            adoption_allow();
+            early_blocks_allow();
     }
     if (!resized)
         return NULL;

@@ -3,7 +3,7 @@
 
 #include "shim/heap/arena.h"
 
-Grant direct_allocate(MemoryKind kind, const Request *request, Fallback *why);
+Granted direct_allocate(MemoryKind kind, const Request *request, Fallback *why);
 
 /* Without copying. Returns the new start, or null. */
 void *direct_resize(const Allocation *allocation, size_t size);

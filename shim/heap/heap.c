@@ -3,23 +3,16 @@
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
 #include "shim/base/units.h"
+#include "shim/blocks/block_map.h"
+#include "shim/blocks/blocks.h"
+#include "shim/driver/events.h"
 #include "shim/heap/direct.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/quarantine.h"
-#include "shim/heap/ranges.h"
-#include "shim/heap/registry.h"
+#include "shim/kinds/choice.h"
 #include "shim/observe/profile.h"
-
-#define MOST_WATCHERS 4
-
-static void (*watchers[MOST_WATCHERS])(Span span);
-static size_t watcher_count;
-
-void heap_watch(void (*notify)(Span span)) {
-    watchers[watcher_count++] = notify;
-}
+#include "shim/process/objects.h"
 
 /* libstdc++'s emergency pool would make every C++ program set up an arena. */
 static bool is_emergency_pool(const void *caller) {
@@ -40,7 +33,7 @@ static Fallback screen(const Request *request, const void *caller) {
     default:
         break;
     }
-    if (UNLIKELY(RELAXED_LOAD(&startup_state) == STARTUP_LOADING) && is_emergency_pool(caller))
+    if (UNLIKELY(RELAXED_LOAD(&session_state) == SESSION_LOADING) && is_emergency_pool(caller))
         return FALLBACK_RUNTIME;
     if (request->size > option(OPTION_MAX_SIZE))
         return FALLBACK_MAX_SIZE;
@@ -51,22 +44,22 @@ static Fallback screen(const Request *request, const void *caller) {
 void heap_reserve(void) {
     static atomic_bool taken;
     size_t bytes = option(OPTION_RESERVE);
-    if (!bytes || !startup_running() || atomic_exchange(&taken, true))
+    if (!bytes || !session_running() || atomic_exchange(&taken, true))
         return;
-    Fallback why = arena_reserve(startup.plan.kind, bytes);
-    if (why && startup_running())
+    Fallback why = arena_reserve(chosen.kind, bytes);
+    if (why && session_running())
         log_line(LOG_WARN, "cannot reserve %s of %s memory (UMSHIM_RESERVE): %s",
-                 units_format(bytes).text, memory_kind_name(startup.plan.kind),
+                 units_format(bytes).text, kind_infos[chosen.kind].name,
                  why == FALLBACK_LIMIT || why == FALLBACK_PIN_LIMIT ? "that passes its limit"
                                                                     : "there is not that much");
 }
 
-static Grant take(MemoryKind kind, const Request *request) {
+static Granted take(MemoryKind kind, const Request *request) {
     Fallback why = FALLBACK_NONE;
-    if (kind == MEMORY_REGISTERED)
-        heap_expose(); /* Its arenas may hold chunks from before CUDA started. */
+    if (kind == MEMORY_IN_PLACE)
+        heap_register_early_blocks(); /* Its arenas may hold chunks from before CUDA started. */
     bool carved = request->size <= ARENA_LARGEST && request->alignment <= ARENA_LARGEST_ALIGNMENT;
-    Grant grant = (carved ? arena_allocate : direct_allocate)(kind, request, &why);
+    Granted grant = (carved ? arena_allocate : direct_allocate)(kind, request, &why);
     if (UNLIKELY(!grant.start)) {
         counters_fall_back(why, request->size);
         source_explain(kind, why);
@@ -74,28 +67,28 @@ static Grant take(MemoryKind kind, const Request *request) {
     return grant;
 }
 
-static Grant take_best(const Request *request) {
-    if (UNLIKELY(RELAXED_LOAD(&startup_state) == STARTUP_UNDECIDED)) {
-        startup_decide();
+static Granted take_best(const Request *request) {
+    if (UNLIKELY(RELAXED_LOAD(&session_state) == SESSION_UNDECIDED)) {
+        session_decide(choice_make);
         heap_reserve();
     }
-    if (!startup_running())
-        return take(MEMORY_UNREGISTERED, request);
-    Grant grant = arena_allocate_reserved(request);
+    if (!session_running())
+        return take(MEMORY_EARLY, request);
+    Granted grant = arena_allocate_reserved(request);
     if (!grant.start)
-        grant = take(startup.plan.kind, request);
-    if (!grant.start && startup.plan.kind != startup.plan.host_kind && startup_running())
-        grant = take(startup.plan.host_kind, request);
+        grant = take(chosen.kind, request);
+    if (!grant.start && chosen.kind != chosen.host_kind && session_running())
+        grant = take(chosen.host_kind, request);
     return grant;
 }
 
-void heap_zero(Block *block, char *start, size_t size) {
+static void zero_out(Block *block, char *start, size_t size) {
     /* Dropping ordinary pages leaves a barely touched array barely resident, as glibc does. */
-    if (size > ARENA_LARGEST && adoption_try_hold_off()) {
+    if (size > ARENA_LARGEST && early_blocks_try_hold_off()) {
         char *first = (char *)align_up((uintptr_t)start, GRANULE);
         size_t whole = align_down((size_t)(start + size - first), GRANULE);
         bool dropped = block_is_plain(block) && !next.madvise(first, whole, MADV_DONTNEED);
-        adoption_allow();
+        early_blocks_allow();
         if (dropped) {
             memset(first + whole, 0, (size_t)(start + size - first) - whole);
             size = (size_t)(first - start);
@@ -112,27 +105,28 @@ void *heap_allocate(const Request *request, bool zero, const void *caller) {
     }
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
-    Grant grant = take_best(request);
+    Granted grant = take_best(request);
     if (zero && grant.start && grant.dirty)
-        heap_zero(ranges_find((uintptr_t)grant.start), grant.start, grant.dirty);
+        zero_out(block_map_find((uintptr_t)grant.start), grant.start, grant.dirty);
     if (UNLIKELY(profile_enabled) && grant.start)
-        profile_allocation(ranges_find((uintptr_t)grant.start)->kind, request->size, caller, began);
+        profile_allocation(block_map_find((uintptr_t)grant.start)->kind, request->size, caller,
+                           began);
     errno = saved_errno;
     return grant.start;
 }
 
 Allocation heap_allocation(Block *block, void *start, const char *call) {
     Allocation allocation;
-    if (LIKELY(allocation_at(block, start, &allocation) && !(allocation.marks & MARK_HELD)))
+    if (LIKELY(allocation_at(block, start, &allocation) && !(allocation.marks & MARK_QUARANTINED)))
         return allocation;
-    if (allocation_find((uintptr_t)start, &allocation) && !(allocation.marks & MARK_HELD))
+    if (allocation_find((uintptr_t)start, &allocation) && !(allocation.marks & MARK_QUARANTINED))
         log_fatal("%s(%p): invalid pointer, %td bytes into the allocation at %p", call, start,
                   (char *)start - allocation.start, (void *)allocation.start);
     log_fatal("%s(%p): double free or invalid pointer: nothing is allocated there", call, start);
 }
 
 static void release(const Allocation *allocation) {
-    if (allocation->block->ledger)
+    if (allocation->block->chunk_index)
         arena_free(allocation);
     else
         direct_free(allocation);
@@ -140,26 +134,25 @@ static void release(const Allocation *allocation) {
 
 static void release_held(void *start) {
     Allocation allocation;
-    allocation_at(ranges_find((uintptr_t)start), start, &allocation);
+    allocation_at(block_map_find((uintptr_t)start), start, &allocation);
     release(&allocation);
 }
 
 int heap_protect(Block *block, Span span, int protection) {
-    bool snapshotted = block->kind != MEMORY_UNREGISTERED;
+    bool snapshotted = kind_is(block->kind, GPU_VISIBLE);
     if (snapshotted)
-        registry_lock();
+        blocks_lock();
     block->protected = true;
     int result = next.mprotect((void *)span.start, span_size(span), protection);
     if (snapshotted)
-        registry_unlock();
+        blocks_unlock();
     return result;
 }
 
 static void undo_marks(const Allocation *allocation) {
     Span span = allocation_span(allocation);
-    if (allocation->marks & MARK_WATCHED && startup_running())
-        for (size_t i = 0; i < watcher_count; i++)
-            watchers[i](span);
+    if (allocation->marks & MARK_WATCHED && session_running())
+        EMIT(freed, span);
     /* glibc would unmap a guard page along with its large allocation. */
     if (allocation->marks & MARK_PROTECTED)
         heap_protect(allocation->block,
@@ -173,7 +166,7 @@ void heap_free(const Allocation *allocation) {
     if (UNLIKELY(allocation->marks & (MARK_WATCHED | MARK_PROTECTED)))
         undo_marks(allocation);
     if (UNLIKELY(quarantine_active)) {
-        allocation_mark(allocation, MARK_HELD);
+        allocation_mark(allocation, MARK_QUARANTINED);
         quarantine_hold(allocation->start, allocation->size, release_held);
     } else {
         release(allocation);
@@ -191,7 +184,7 @@ void *heap_resize(const Allocation *allocation, size_t size) {
         return NULL;
     int saved_errno = errno;
     void *start = NULL;
-    if (!allocation->block->ledger)
+    if (!allocation->block->chunk_index)
         start = direct_resize(allocation, size);
     else if (arena_resize(allocation, size))
         start = allocation->start;
@@ -203,9 +196,9 @@ void *heap_resize(const Allocation *allocation, size_t size) {
 
 void heap_live_bytes(size_t bytes[MEMORY_KINDS]) {
     memset(bytes, 0, MEMORY_KINDS * sizeof *bytes);
-    registry_lock();
+    blocks_lock();
     FOR_EACH_BLOCK (block)
         for (Allocation each = {0}; allocation_next(block, block_span(block), &each);)
             bytes[block->kind] += each.size;
-    registry_unlock();
+    blocks_unlock();
 }

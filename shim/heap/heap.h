@@ -2,9 +2,10 @@
  * None of these changes errno. */
 #pragma once
 
-#include "shim/heap/adoption.h"
+#include "shim/driver/session.h"
 #include "shim/heap/arena.h"
-#include "shim/heap/startup.h"
+#include "shim/heap/early_blocks.h"
+#include "shim/kinds/choice.h"
 
 /* Null means that the request belongs on the normal heap. `caller` is a return address. */
 void *heap_allocate(const Request *request, bool zero, const void *caller);
@@ -17,22 +18,16 @@ void heap_free(const Allocation *allocation);
 /* Without copying. Returns the new start, or null. */
 void *heap_resize(const Allocation *allocation, size_t size);
 
-/* Makes a range of a block read as zero. */
-void heap_zero(Block *block, char *start, size_t size);
-
 /* mprotect, but never in the middle of a fork's snapshot, which changes protections itself. */
 int heap_protect(Block *block, Span span, int protection);
-
-/* `notify` hears of the end of each allocation that has MARK_WATCHED. Call before threads start. */
-void heap_watch(void (*notify)(Span span));
 
 /* Takes UMSHIM_RESERVE, once CUDA runs. */
 void heap_reserve(void);
 
 /* Makes every live block reachable, before the program's launch or copy. */
-static inline void heap_expose(void) {
-    if (UNLIKELY(adoption_due))
-        adoption_run();
+static inline void heap_register_early_blocks(void) {
+    if (UNLIKELY(early_blocks_exist))
+        early_blocks_register();
 }
 
 /* The bytes of the live allocations of each kind. */

@@ -2,10 +2,10 @@
 
 #include "shim/base/guard.h"
 #include "shim/base/next.h"
-#include "shim/heap/adoption.h"
-#include "shim/heap/registry.h"
-#include "shim/heap/startup.h"
-#include "shim/heap/work.h"
+#include "shim/blocks/blocks.h"
+#include "shim/driver/fence.h"
+#include "shim/driver/session.h"
+#include "shim/heap/early_blocks.h"
 
 /* One list for each size in granules; the last holds all larger blocks. */
 #define BIN_COUNT 256
@@ -20,7 +20,7 @@ typedef struct {
 
 atomic_bool pool_overdue;
 
-/* All under the registry's lock. */
+/* All under the block list's lock. */
 static Shelf shelves[MEMORY_KINDS];
 static size_t used_bytes;   /* of the blocks that are in use */
 static size_t unused_bytes; /* their unused ends, and the idle blocks */
@@ -42,7 +42,7 @@ static void shelve(Block *block) {
     shelf->bins[bin] = block;
     shelf->occupied[bin / 64] |= (uint64_t)1 << (bin % 64);
     block->idle_order = ++idle_count;
-    block->idle_stamp = work_stamp();
+    block->idle_stamp = fence_stamp();
     idle_bytes += block->size;
 }
 
@@ -92,26 +92,26 @@ void pool_use(Block *block, size_t used, size_t size) {
 static void hand_out(Block *block, size_t used) {
     block->written_end = block->dirty_end;
     pool_use(block, used, block->size);
-    if (block->kind == MEMORY_UNREGISTERED && !RELAXED_LOAD(&adoption_due))
-        adoption_due = true;
+    if (!kind_is(block->kind, GPU_VISIBLE) && !RELAXED_LOAD(&early_blocks_exist))
+        early_blocks_exist = true;
 }
 
 /* The heap is about to grow, so ordinary pages that nobody uses must not add to its peak. */
 static void purge_unused_pages(void) {
-    if (!source_held(MEMORY_UNREGISTERED) || !adoption_try_hold_off())
+    if (!source_held(MEMORY_EARLY) || !early_blocks_try_hold_off())
         return;
-    registry_lock();
+    blocks_lock();
     FOR_EACH_BLOCK (block) {
         size_t from = block->used_end;
         if (block_is_plain(block) && from < block->size && from < block->dirty_end &&
             !next.madvise(block->base + from, block->size - from, MADV_DONTNEED))
             block->dirty_end = from;
     }
-    registry_unlock();
-    adoption_allow();
+    blocks_unlock();
+    early_blocks_allow();
 }
 
-static Block *take_new(const Order *order, Fallback *why) {
+static Block *take_new(const BlockRequest *order, Fallback *why) {
     counter_add(COUNTER_POOL_MISSES, 1);
     purge_unused_pages();
     Block *block = source_take(order->kind, order->fresh, why);
@@ -119,27 +119,27 @@ static Block *take_new(const Order *order, Fallback *why) {
         return block;
     size_t idle = pool_idle_bytes();
     bool at_limit = *why == FALLBACK_LIMIT || *why == FALLBACK_PIN_LIMIT;
-    if (!idle || (at_limit && source_room(order->kind) + idle < order->used))
+    if (!idle || (at_limit && budget_room(order->kind) + idle < order->used))
         return NULL;
     pool_trim(0);
     return source_take(order->kind, order->used, why);
 }
 
-Block *pool_take(const Order *order, Fallback *why) {
-    registry_lock();
+Block *pool_take(const BlockRequest *order, Fallback *why) {
+    blocks_lock();
     Block *block = best_fit(&shelves[order->kind], order->used, order->most);
     if (block) {
         unshelve(block);
         hand_out(block, order->used);
         RELAXED_STORE(&counters[COUNTER_POOL_HITS], RELAXED_LOAD(&counters[COUNTER_POOL_HITS]) + 1);
     }
-    registry_unlock();
+    blocks_unlock();
     if (block || !(block = take_new(order, why)))
         return block;
-    registry_lock();
+    blocks_lock();
     used_bytes += block->used_end;
     hand_out(block, order->used);
-    registry_unlock();
+    blocks_unlock();
     return block;
 }
 
@@ -153,14 +153,14 @@ static size_t bound_for(size_t now_retained, size_t now_used) {
     if (option(OPTION_RETAIN) != VALUE_AUTO)
         return option(OPTION_RETAIN);
     size_t bound = size_max(ALWAYS_RETAINED, now_used / 2);
-    return now_retained <= bound ? bound : size_max(bound, plan_retain());
+    return now_retained <= bound ? bound : size_max(bound, budget_retain());
 }
 
-/* Releases the registry's lock. */
+/* Releases the block list's lock. */
 static void unlock_and_keep_bound(void) {
     size_t now_retained = retained();
     size_t now_used = used_bytes;
-    registry_unlock();
+    blocks_unlock();
     size_t bound = bound_for(now_retained, now_used);
     bool overdue = UNLIKELY(now_retained > bound) && !pool_trim(bound);
     if (overdue != RELAXED_LOAD(&pool_overdue))
@@ -168,7 +168,7 @@ static void unlock_and_keep_bound(void) {
 }
 
 void pool_give(Block *block) {
-    registry_lock();
+    blocks_lock();
     pool_use(block, 0, block->size);
     shelve(block);
     unlock_and_keep_bound();
@@ -180,7 +180,7 @@ void pool_settle(void) {
     if (now < RELAXED_LOAD(&next_try))
         return;
     RELAXED_STORE(&next_try, now + SETTLE_INTERVAL);
-    registry_lock();
+    blocks_lock();
     unlock_and_keep_bound();
 }
 
@@ -194,49 +194,46 @@ static Block *oldest_idle(void) {
     return oldest;
 }
 
-static Remains withdraw(Block *block) {
+static BlockMemory withdraw(Block *block) {
     unshelve(block);
     unused_bytes -= block->size;
     return source_withdraw(block);
 }
 
 bool pool_trim(size_t keep) {
-    if (guard_depth || !adoption_try_hold_off())
-        return false;
     uint64_t safe_below = 0; /* blocks with a lower stamp are out of the GPU's use */
-    bool stuck = false;
-    while (!stuck) {
-        registry_lock();
+    while (!guard_depth && early_blocks_try_hold_off()) {
+        blocks_lock();
         Block *block = retained() > keep ? oldest_idle() : NULL;
         uint64_t stamp = block ? block->idle_stamp : 0;
-        Remains remains = block && stamp < safe_below ? withdraw(block) : (Remains){0};
-        registry_unlock();
+        BlockMemory memory = block && stamp < safe_below ? withdraw(block) : (BlockMemory){0};
+        blocks_unlock();
+        early_blocks_allow();
         if (!block)
-            break;
-        if (remains.size)
-            source_release(&remains);
-        else if (work_passed(stamp))
+            return true;
+        if (memory.size)
+            source_release(&memory);
+        else if (fence_passed(stamp))
             safe_below = stamp + 1;
         else
-            stuck = true;
+            break;
     }
-    adoption_allow();
-    return !stuck;
+    return false;
 }
 
 size_t pool_idle_bytes(void) {
-    registry_lock();
+    blocks_lock();
     size_t bytes = idle_bytes;
-    registry_unlock();
+    blocks_unlock();
     return bytes;
 }
 
 void pool_forget_driver_blocks(void) {
-    for (Block *block = registry_first(), *following = NULL; block; block = following) {
+    for (Block *block = blocks_first(), *following = NULL; block; block = following) {
         following = block->next;
-        if (block->idle_order && block->kind != MEMORY_UNREGISTERED && !block->inherited) {
-            Remains remains = withdraw(block);
-            source_release(&remains);
+        if (block->idle_order && kind_is(block->kind, GPU_VISIBLE) && !block->inherited) {
+            BlockMemory memory = withdraw(block);
+            source_release(&memory);
         }
     }
 }

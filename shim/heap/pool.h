@@ -8,14 +8,14 @@ typedef struct {
     size_t used;  /* the bytes that will be used */
     size_t fresh; /* the size of a new block, if one is needed */
     size_t most;  /* the largest idle block that will do */
-} Order;
+} BlockRequest;
 
 /* An idle block, else a new one, else null and the reason. */
-Block *pool_take(const Order *order, Fallback *why);
+Block *pool_take(const BlockRequest *order, Fallback *why);
 
 void pool_give(Block *block);
 
-/* Changes how much of a block is in use. Needs the registry's lock. */
+/* Changes how much of a block is in use. Needs the block list's lock. */
 void pool_use(Block *block, size_t used, size_t size);
 
 /* Gives back idle blocks, oldest first, until at most `keep` bytes are retained. Returns false if
@@ -28,5 +28,5 @@ void pool_settle(void);
 
 size_t pool_idle_bytes(void);
 
-/* In a forked child, which has not inherited the driver's blocks. Needs the registry's lock. */
+/* In a forked child, which has not inherited the driver's blocks. Needs the block list's lock. */
 void pool_forget_driver_blocks(void);

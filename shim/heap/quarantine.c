@@ -1,7 +1,9 @@
 #include "shim/heap/quarantine.h"
 
 #include "shim/base/guard.h"
+#include "shim/base/lock.h"
 #include "shim/base/next.h"
+#include "shim/driver/events.h"
 
 /* Past this, free waits for the GPU rather than let the heap grow. */
 #define MOST_HELD (1 * GIB)
@@ -17,7 +19,7 @@ struct Ticket {
 
 atomic_bool quarantine_active;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock lock = LOCK_OF(QUARANTINE);
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static Ticket *head, *tail;
 static size_t held_bytes;
@@ -34,14 +36,14 @@ static Ticket *enqueue(Ticket entry) {
 }
 
 Ticket *quarantine_open(void) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     Ticket *ticket = enqueue((Ticket){.open = true});
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return ticket;
 }
 
 void quarantine_close(Ticket *ticket) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     ticket->open = false;
     Ticket *done = head;
     for (; head && !head->open; head = head->next)
@@ -49,7 +51,7 @@ void quarantine_close(Ticket *ticket) {
     Ticket *end = head;
     quarantine_active = head != NULL;
     pthread_cond_broadcast(&progress);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 
     while (done != end) {
         Ticket *following = done->next;
@@ -63,20 +65,20 @@ void quarantine_close(Ticket *ticket) {
 void quarantine_hold(void *start, size_t bytes, void (*release)(void *start)) {
     bool may_wait = !guard_depth;
     Guard guard = guard_enter();
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     while (may_wait && head && held_bytes > MOST_HELD)
-        pthread_cond_wait(&progress, &lock);
+        pthread_cond_wait(&progress, &lock.mutex);
     bool needed = head != NULL;
     if (needed) /* If this fails, the allocation is lost rather than reused too early. */
         enqueue((Ticket){.start = start, .bytes = bytes, .release = release});
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     guard_leave(guard);
     if (!needed)
         release(start);
 }
 
-void quarantine_after_fork(void) {
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+ON_EVENT(forked, (void)) {
+    lock = (Lock)LOCK_OF(QUARANTINE);
     head = NULL;
     quarantine_active = false;
 }

@@ -14,5 +14,3 @@ void quarantine_close(Ticket *ticket);
 
 /* Calls `release`, here or on another thread, once the tickets that are open now are closed. */
 void quarantine_hold(void *start, size_t bytes, void (*release)(void *start));
-
-void quarantine_after_fork(void);

@@ -1,10 +1,10 @@
 #include "shim/hook/allocate.h"
 
 #include "shim/base/guard.h"
-#include "shim/base/objects.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/process.h"
 #include "shim/observe/profile.h"
+#include "shim/process/objects.h"
 
 static void *serve(const Request *request, bool zero, const void *caller) {
     if (UNLIKELY(!process_active))

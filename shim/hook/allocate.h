@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/base/next.h"
-#include "shim/heap/ranges.h"
+#include "shim/blocks/block_map.h"
 
 /* For a request that is not below process_small_below. Null sends it to the next allocator. */
 void *allocate_large(size_t size, size_t alignment, bool zero, const void *caller);
@@ -16,5 +16,5 @@ void *allocate_move(Block *block, void *pointer, size_t size, const void *caller
 size_t allocate_usable_size(Block *block, void *pointer);
 
 static inline Block *allocate_owner(const void *pointer) {
-    return ranges_find((uintptr_t)pointer);
+    return block_map_find((uintptr_t)pointer);
 }

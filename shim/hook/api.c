@@ -1,16 +1,20 @@
 /* The functions behind umshim.h. */
 #include "shim/base/log.h"
-#include "shim/gpu/prefetch.h"
+#include "shim/driver/call.h"
 #include "shim/heap/heap.h"
 #include "shim/heap/pool.h"
-#include "shim/heap/visit.h"
-#include "shim/heap/work.h"
 #include "shim/hook/process.h"
+#include "shim/launch/prefetch.h"
 
 #define UMSHIM_FUNCTION(result, name, parameters, arguments, absent) EXPORT result name parameters;
 #include "shim/api/umshim.h"
 
-_Static_assert(UMSHIM_KIND_MANAGED == MEMORY_MANAGED + 1, "the kinds are listed in one order");
+#define KIND(id, name, api_value, ...)                                                             \
+    _Static_assert(UMSHIM_KIND_##id == (api_value), "umshim.h and kinds.def differ on " name);
+#include "cuda/kinds.def"
+#include "cuda/memory.h"
+#include "shim/driver/fence.h"
+#undef KIND
 
 int umshim_active(void) {
     process_init();
@@ -19,8 +23,9 @@ int umshim_active(void) {
 
 int umshim_kind(const void *pointer) {
     Allocation allocation;
-    bool live = allocation_find((uintptr_t)pointer, &allocation) && !(allocation.marks & MARK_HELD);
-    return live ? (int)allocation.block->kind + 1 : UMSHIM_KIND_NONE;
+    bool live =
+        allocation_find((uintptr_t)pointer, &allocation) && !(allocation.marks & MARK_QUARANTINED);
+    return live ? kind_infos[allocation.block->kind].api_value : UMSHIM_KIND_NONE;
 }
 
 int umshim_set(const char *name, const char *value) {
@@ -28,7 +33,7 @@ int umshim_set(const char *name, const char *value) {
         return UMSHIM_ABSENT;
     if (!name || !value)
         return UMSHIM_INVALID;
-    Complaint complaint;
+    ErrorText complaint;
     Option which = options_find(name, strlen(name), &complaint);
     if (which != OPTION_COUNT && !option_infos[which].tunable)
         return UMSHIM_FIXED;
@@ -38,7 +43,7 @@ int umshim_set(const char *name, const char *value) {
     }
     process_apply_settings();
     if (which == OPTION_RETAIN)
-        pool_overdue = !pool_trim(plan_retain());
+        pool_overdue = !pool_trim(budget_retain());
     return UMSHIM_OK;
 }
 
@@ -51,9 +56,9 @@ static int check_hint(Span span, int device, bool *managed) {
     if (!span_size(span) || !allocation_find(span.start, &allocation))
         return UMSHIM_OK;
     if (span.end < span.start || !span_contains(allocation_span(&allocation), span) ||
-        device < UMSHIM_HOST || (startup_running() && device >= startup.plan.device_count))
+        device < UMSHIM_HOST || (session_running() && device >= session.gpus.count))
         return UMSHIM_INVALID;
-    *managed = allocation.block->kind == MEMORY_MANAGED && prefetch_yield(span);
+    *managed = kind_is(allocation.block->kind, DEMAND_PAGED) && prefetch_yield(span);
     return UMSHIM_OK;
 }
 
@@ -73,25 +78,25 @@ int umshim_advise(const void *pointer, size_t bytes, int advice, int device) {
     int status = check_hint(span_of(pointer, bytes), device, &managed);
     if (!managed)
         return status;
-    Visit visit;
+    DriverCall call;
     bool failed =
-        visit_begin(&visit, startup_context()) || memory_advise(pointer, bytes, advice, device);
-    visit_end(&visit);
+        driver_enter(&call, session_context()) || memory_advise(pointer, bytes, advice, device);
+    driver_leave(&call);
     return failed ? UMSHIM_FAILED : UMSHIM_OK;
 }
 
 int umshim_trim(size_t keep) {
     if (!umshim_active())
         return UMSHIM_ABSENT;
-    return pool_trim(keep) || (!guard_depth && work_wait() && pool_trim(keep)) ? UMSHIM_OK
-                                                                               : UMSHIM_FAILED;
+    return pool_trim(keep) || (!guard_depth && fence_wait() && pool_trim(keep)) ? UMSHIM_OK
+                                                                                : UMSHIM_FAILED;
 }
 
 /* `suffix` is "bytes" for the sum, or a kind. */
 static int64_t by_kind(const size_t values[MEMORY_KINDS], const char *suffix) {
     size_t sum = 0;
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
-        if (!strcmp(suffix, memory_kind_name(kind)))
+        if (!strcmp(suffix, kind_infos[kind].name))
             return (int64_t)values[kind];
         sum += values[kind];
     }

@@ -1,67 +1,47 @@
 /* Contexts, modules, captures and waits. */
-#include "cuda/context.h"
 #include "cuda/driver.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
-#include "shim/gpu/registrations.h"
+#include "shim/driver/call.h"
+#include "shim/driver/capture.h"
+#include "shim/driver/contexts.h"
 #include "shim/heap/quarantine.h"
-#include "shim/heap/visit.h"
-#include "shim/heap/work.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/offload/device_pool.h"
 #include "shim/offload/presence.h"
-
-/* The driver calls back into the runtime while it tears a context down, hence the guard. */
-static Guard begin_teardown(void) {
-    work_pause();
-    return guard_enter();
-}
-
-static CUresult end_teardown(Guard guard, CUresult result, CUcontext gone, CUdevice device) {
-    if (gone) {
-        work_forget(gone);
-        registrations_forget_context(gone);
-        device_pool_forget_context(gone);
-        kernels_forget();
-        reach_forget_device_memory();
-    }
-    if (gone && device >= 0)
-        presence_forget_device(device);
-    guard_leave(guard);
-    work_resume();
-    return result;
-}
+#include "shim/process/objects.h"
 
 static CUdevice device_of(CUcontext context) {
     CUdevice device = -1;
-    Visit visit;
-    if (!visit_begin(&visit, context))
+    DriverCall call;
+    if (!driver_enter(&call, context))
         cu.context_device(&device);
-    visit_end(&visit);
+    driver_leave(&call);
     return device;
 }
 
 DRIVER_HOOKS(cuCtxDestroy, _v2, (CUcontext context), (context)) {
     CUdevice offload_device = objects_role(CALLER()) == CODE_OFFLOAD ? device_of(context) : -1;
-    Guard guard = begin_teardown();
-    CUresult result = original(context);
-    return end_teardown(guard, result, result ? NULL : context, offload_device);
-}
-
-static CUresult end_primary(CUresult (*original)(CUdevice device), CUdevice device) {
-    Guard guard = begin_teardown();
-    CUcontext primary = context_primary(device);
-    CUresult result = original(device);
-    bool survives = result || context_primary(device);
-    return end_teardown(guard, result, survives ? NULL : primary, -1);
+    CUresult result = contexts_destroy(original, context);
+    if (!result && offload_device >= 0)
+        presence_forget_device(offload_device);
+    return result;
 }
 
 DRIVER_HOOKS(cuDevicePrimaryCtxReset, _v2, (CUdevice device), (device)) {
-    return end_primary(original, device);
+    return contexts_reset_primary(original, device);
 }
 
 DRIVER_HOOKS(cuDevicePrimaryCtxRelease, _v2, (CUdevice device), (device)) {
-    return end_primary(original, device);
+    return contexts_release_primary(original, device);
+}
+
+DRIVER_HOOK(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device), (context, device)) {
+    CUresult result = original(context, device);
+    if (device_pool_yields(result))
+        result = original(context, device);
+    if (!result)
+        contexts_note_retain(device);
+    return result;
 }
 
 DRIVER_HOOK(cuModuleUnload, (CUmodule module), (module)) {
@@ -74,36 +54,34 @@ DRIVER_HOOK(cuLibraryUnload, (void *library), (library)) {
     return original(library);
 }
 
-static CUresult capture_began(CUresult result) {
-    if (result)
-        work_resume();
-    return result;
-}
-
 DRIVER_HOOKS(cuStreamBeginCapture, _ptsz, (CUstream stream), (stream)) {
-    work_pause();
-    return capture_began(original(stream));
+    capture_will_begin();
+    return capture_began(STREAM_MEANT(stream), original(stream));
 }
 
 DRIVER_HOOKS(cuStreamBeginCapture_v2, _ptsz, (CUstream stream, int mode), (stream, mode)) {
-    work_pause();
-    return capture_began(original(stream, mode));
+    capture_will_begin();
+    return capture_began(STREAM_MEANT(stream), original(stream, mode));
 }
 
 DRIVER_HOOKS(cuStreamBeginCaptureToGraph, _ptsz,
              (CUstream stream, CUgraph graph, const void *after, const void *edges, size_t count,
               int mode),
              (stream, graph, after, edges, count, mode)) {
-    work_pause();
-    return capture_began(original(stream, graph, after, edges, count, mode));
+    capture_will_begin();
+    return capture_began(STREAM_MEANT(stream), original(stream, graph, after, edges, count, mode));
 }
 
-/* A ruined capture ends with an error, and a call from the wrong thread ends nothing. */
 DRIVER_HOOKS(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *graph), (stream, graph)) {
-    bool was_captured = work_is_captured(STREAM_MEANT(stream));
     CUresult result = original(stream, graph);
-    if (!result || (was_captured && !work_is_captured(STREAM_MEANT(stream))))
-        work_resume();
+    capture_check_end(STREAM_MEANT(stream));
+    return result;
+}
+
+DRIVER_HOOKS(cuStreamDestroy, _v2, (CUstream stream), (stream)) {
+    CUresult result = original(stream);
+    if (!result)
+        capture_forget(stream);
     return result;
 }
 
@@ -124,7 +102,7 @@ DECLARE_HOOK(CUresult, cuCtxSynchronize, (void), true);
 CUresult cuCtxSynchronize(void) {
     __typeof__(cuCtxSynchronize) *original = hook_original(&cuCtxSynchronize_hook, NULL);
     CUresult result = original ? original() : CUDA_ERROR_NOT_INITIALIZED;
-    if (result == CUDA_ERROR_ILLEGAL_ADDRESS && startup_running())
+    if (result == CUDA_ERROR_ILLEGAL_ADDRESS && session_running())
         launch_explain_fault();
     return result;
 }

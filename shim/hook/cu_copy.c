@@ -1,9 +1,9 @@
 /* Copies and fills. Host pointers are declared as CUdeviceptr, which is passed alike. */
-#include "shim/base/objects.h"
-#include "shim/gpu/copies.h"
-#include "shim/heap/work.h"
+#include "shim/driver/contexts.h"
 #include "shim/hook/driver_hook.h"
+#include "shim/hostmem/copies.h"
 #include "shim/observe/profile.h"
+#include "shim/process/objects.h"
 
 #define PLAIN transfer_begin(default_stream, false)
 #define ASYNC transfer_begin(STREAM_MEANT(stream), true)
@@ -168,7 +168,7 @@ BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copie
                  (UNPARENTHESIZE arguments, stream)) {                                             \
         Transfer transfer = ASYNC;                                                                 \
         transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
-        work_note();                                                                               \
+        contexts_note();                                                                           \
         transfer.must_wait = false;                                                                \
         transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
         return transfer_finish(&transfer);                                                         \

@@ -1,6 +1,6 @@
 /* Kernel launches and graphs. */
-#include "shim/gpu/graphs.h"
 #include "shim/hook/driver_hook.h"
+#include "shim/launch/graphs.h"
 #include "shim/offload/device_pool.h"
 
 #define SHAPE_PARAMETERS                                                                           \

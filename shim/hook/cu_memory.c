@@ -1,94 +1,93 @@
 /* Registration, pointer queries, the program's own hints, and device allocations. */
 #include "cuda/driver.h"
 #include "shim/base/guard.h"
-#include "shim/base/objects.h"
-#include "shim/gpu/queries.h"
-#include "shim/gpu/windows.h"
+#include "shim/blocks/block_map.h"
+#include "shim/driver/token.h"
 #include "shim/heap/heap.h"
-#include "shim/heap/ranges.h"
 #include "shim/hook/driver_hook.h"
+#include "shim/hostmem/host_ranges.h"
+#include "shim/hostmem/queries.h"
 #include "shim/offload/device_pool.h"
+#include "shim/process/objects.h"
 
 DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags),
              (start, bytes, flags)) {
     Span span = span_of(start, bytes);
-    Block *block = ranges_find(span.start);
+    Block *block = block_map_find(span.start);
     if (block)
-        heap_expose();
-    if (block ? block->kind != MEMORY_UNREGISTERED : windows_hold(span))
-        return registrations_emulate(span, flags);
+        heap_register_early_blocks();
+    if (block ? kind_is(block->kind, GPU_VISIBLE) : host_ranges_cover(span))
+        return program_ranges_emulate(span, flags);
     /* Keeps other threads' launches from opening a window in between. */
-    bool locked = startup_running();
+    bool locked = session_running();
     if (locked)
-        windows_lock();
-    windows_close(span);
+        host_ranges_lock();
+    host_ranges_close(span);
     CUresult result = original(start, bytes, flags);
     if (!result)
-        registrations_note(span, flags);
+        program_ranges_note(span);
     if (locked)
-        windows_unlock();
+        host_ranges_unlock();
     return result;
 }
 
+/* The driver's call waits for the context, and programs count on that before they free. */
 DRIVER_HOOK(cuMemHostUnregister, (void *start), (start)) {
-    CUresult result = CUDA_SUCCESS;
     Registration registration;
-    if (registrations_find(span_of(start, 1), &registration) && !registration.emulated) {
-        result = original(start); /* Until then, other threads' windows must go around it. */
-        registrations_remove((uintptr_t)start, &(CUresult){0});
-        return result;
-    }
-    if (registrations_remove((uintptr_t)start, &result))
-        return result;
-    bool disguised = queries_guise((uintptr_t)start, &registration) != GUISE_ITSELF;
-    return original(disguised ? (void *)queries_pageable_address() : start);
+    if (!program_ranges_at((uintptr_t)start, &registration))
+        return original((void *)queries_prepare((uintptr_t)start).asked);
+    if (registration.token && registration.span.start != (uintptr_t)start)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult result = registration.token ? token_unregister(registration.token) : original(start);
+    if (!result)
+        program_ranges_remove(&registration);
+    return result;
 }
-
-/* Asks the driver `question`, in which `asked` stands for the address, and sets `result`, `guise`
- * and `registration`. Another thread's launch must not show through by opening a window meanwhile.
- */
-#define ASK(address, question)                                                                     \
-    Registration registration;                                                                     \
-    Guise guise = GUISE_ITSELF;                                                                    \
-    CUresult result = CUDA_SUCCESS;                                                                \
-    UNTIL_NO_WINDOW_OPENS {                                                                        \
-        guise = queries_guise((uintptr_t)(address), &registration);                                \
-        CUdeviceptr asked =                                                                        \
-            guise == GUISE_PAGEABLE ? queries_pageable_address() : (CUdeviceptr)(address);         \
-        result = question;                                                                         \
-    }
 
 DRIVER_HOOKS(cuMemHostGetDevicePointer, _v2, (CUdeviceptr * pointer, void *host, unsigned flags),
              (pointer, host, flags)) {
-    bool valid = pointer && !flags;
-    ASK(host,
-        valid && guise == GUISE_REGISTERED ? CUDA_SUCCESS : original(pointer, (void *)asked, flags))
-    if (valid && guise == GUISE_REGISTERED)
-        *pointer = (CUdeviceptr)host;
+    Query query;
+    CUresult result = CUDA_SUCCESS;
+    UNTIL_NO_WINDOW_OPENS {
+        query = queries_prepare((uintptr_t)host);
+        result = original(pointer, (void *)query.asked, flags);
+    }
+    if (!result)
+        queries_correct(&query, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, pointer);
     return result;
 }
 
 DRIVER_HOOK(cuMemHostGetFlags, (unsigned *flags, void *host), (flags, host)) {
-    ASK(host, flags && guise == GUISE_REGISTERED ? CUDA_SUCCESS : original(flags, (void *)asked))
-    if (flags && guise == GUISE_REGISTERED)
-        *flags = registration.flags;
+    CUresult result = CUDA_SUCCESS;
+    UNTIL_NO_WINDOW_OPENS
+        result = original(flags, (void *)queries_prepare((uintptr_t)host).asked);
     return result;
 }
 
 DRIVER_HOOK(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr pointer),
             (value, attribute, pointer)) {
-    ASK(pointer, original(value, attribute, asked))
+    Query query;
+    CUresult result = CUDA_SUCCESS;
+    UNTIL_NO_WINDOW_OPENS {
+        query = queries_prepare(pointer);
+        result = original(value, attribute, query.asked);
+    }
     if (!result)
-        queries_correct(guise, &registration, pointer, attribute, value);
+        queries_correct(&query, attribute, value);
     return result;
 }
 
 DRIVER_HOOK(cuPointerGetAttributes,
             (unsigned count, int *attributes, void **values, CUdeviceptr pointer),
             (count, attributes, values, pointer)) {
-    ASK(pointer, original(count, attributes, values, asked))
+    Query query;
+    CUresult result = CUDA_SUCCESS;
+    UNTIL_NO_WINDOW_OPENS {
+        query = queries_prepare(pointer);
+        result = original(count, attributes, values, query.asked);
+    }
     for (unsigned i = 0; !result && i < count; i++)
-        queries_correct(guise, &registration, pointer, attributes[i], values[i]);
+        queries_correct(&query, attributes[i], values[i]);
     return result;
 }
 
@@ -178,4 +177,3 @@ TAKES_DEVICE_MEMORY(cuMipmappedArrayCreate)
 TAKES_DEVICE_MEMORY(cuModuleLoadData)
 TAKES_DEVICE_MEMORY(cuCtxSetLimit)
 TAKES_DEVICE_MEMORY(cuCtxCreate_v2)
-TAKES_DEVICE_MEMORY(cuDevicePrimaryCtxRetain)

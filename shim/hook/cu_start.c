@@ -1,10 +1,10 @@
 /* The driver calls that are made before CUDA runs. */
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
-#include "shim/base/objects.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hook/process.h"
+#include "shim/process/objects.h"
 
 DECLARE_HOOK(CUresult, cuInit, (unsigned flags), true);
 CUresult cuInit(unsigned flags) {
@@ -16,7 +16,7 @@ CUresult cuInit(unsigned flags) {
     CUresult result = original(flags);
     guard_leave(guard);
     if (by_program) {
-        startup_follow(result);
+        session_follow(result, choice_make);
         heap_reserve();
     }
     return result;

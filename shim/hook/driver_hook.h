@@ -3,9 +3,9 @@
 #pragma once
 
 #include "cuda/abi.h"
-#include "shim/gpu/launch.h"
-#include "shim/heap/startup.h"
+#include "shim/driver/session.h"
 #include "shim/hook/hook.h"
+#include "shim/launch/launch.h"
 
 /* Null is the legacy stream or the thread's own, by which of the two forms was called. */
 #define STREAM_MEANT(stream) ((stream) ? (stream) : default_stream)
@@ -23,7 +23,7 @@
         __typeof__(name) *original = hook_original(&name##_hook, NULL);                            \
         if (UNLIKELY(!original))                                                                   \
             return CUDA_ERROR_NOT_INITIALIZED;                                                     \
-        if (UNLIKELY(!startup_running()))                                                          \
+        if (UNLIKELY(!session_running()))                                                          \
             return original arguments;                                                             \
         CUresult outcome = body##_body(UNPARENTHESIZE arguments, original, default_stream);        \
         if (UNLIKELY(outcome == CUDA_ERROR_ILLEGAL_ADDRESS))                                       \

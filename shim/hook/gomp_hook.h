@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "shim/heap/startup.h"
+#include "shim/driver/session.h"
 #include "shim/hook/hook.h"
 #include "shim/hook/process.h"
 #include "shim/offload/construct.h"
@@ -14,7 +14,7 @@
 /* Any other runtime that has these names keeps its copies. */
 static inline bool gomp_hook_applies(const void *original) {
     return process_active && option(OPTION_OPENACC) != OPENACC_COPY &&
-           startup_state <= STARTUP_RUNNING && gomp_owns(original);
+           session_state <= SESSION_RUNNING && gomp_owns(original);
 }
 
 #define GOMP_ENTRY(result, give, name, parameters, arguments)                                      \

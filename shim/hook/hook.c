@@ -4,8 +4,8 @@
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
 #include "shim/hook/process.h"
+#include "shim/process/objects.h"
 
 static void *_Atomic driver;
 

@@ -2,13 +2,14 @@
 #include "shim/base/guard.h"
 #include "shim/base/maps.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
-#include "shim/gpu/threads.h"
-#include "shim/heap/fork.h"
-#include "shim/heap/ranges.h"
+#include "shim/blocks/block_map.h"
+#include "shim/driver/session.h"
+#include "shim/driver/threads.h"
+#include "shim/fork/fork.h"
+#include "shim/fork/stacks.h"
 #include "shim/heap/source.h"
-#include "shim/heap/startup.h"
 #include "shim/hook/process.h"
+#include "shim/process/objects.h"
 
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -21,8 +22,8 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
     if (!process_active)
         return next.pthread_create(thread, attributes, start, argument);
     bool of_driver = objects_role(start) == CODE_DRIVER || objects_role(CALLER()) == CODE_DRIVER;
-    return (of_driver ? threads_create_for_driver : threads_create)(thread, attributes, start,
-                                                                    argument);
+    return (of_driver ? threads_create_for_driver : stacks_create_thread)(thread, attributes, start,
+                                                                          argument);
 }
 
 EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
@@ -62,9 +63,9 @@ static void call_on_spare_stack(void) {
 }
 
 static int call_forking(ForkCall call) {
-    Block *block = ranges_find((uintptr_t)&call);
+    Block *block = block_map_find((uintptr_t)&call);
     pending = &call;
-    if (block && block->kind != MEMORY_UNREGISTERED)
+    if (block && kind_is(block->kind, GPU_VISIBLE))
         call_on_spare_stack();
     else
         make_call();
@@ -91,7 +92,7 @@ static pid_t fork_with_own_handlers(void) {
 /* It runs no handlers, but the child still needs its heap. */
 EXPORT pid_t _Fork(void) {
     next_resolve();
-    return startup_running() ? call_forking((ForkCall){fork_with_own_handlers, .result = -1})
+    return session_running() ? call_forking((ForkCall){fork_with_own_handlers, .result = -1})
                              : next._Fork();
 }
 
@@ -121,7 +122,7 @@ typedef struct {
 static void run_unless_heap_is_the_drivers(void *data) {
     ExitHandler exit_handler = *(ExitHandler *)data;
     next.free(data);
-    if ((!source_held(MEMORY_MANAGED) && !source_held(MEMORY_PINNED)) || objects_include_tool())
+    if (!source_holds(DRIVER_OWNED) || objects_include_tool())
         exit_handler.handler(exit_handler.argument);
 }
 

@@ -1,12 +1,12 @@
 /* dlsym, dlopen and dlclose. The CUDA runtimes find the driver's functions through dlsym alone. */
 #include "shim/base/guard.h"
-#include "shim/base/loader_lock.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
-#include "shim/gpu/windows.h"
 #include "shim/hook/deepbind.h"
 #include "shim/hook/hook.h"
 #include "shim/hook/process.h"
+#include "shim/hostmem/host_ranges.h"
+#include "shim/process/loader_lock.h"
+#include "shim/process/objects.h"
 
 /* loader_entry.S jumps to what these return. */
 void *loader_route_dlsym(void *handle, const char *name, const void *caller);
@@ -102,6 +102,6 @@ void *loader_route_dlopen(const char *path, int flags, const void *caller) {
 EXPORT int dlclose(void *handle) {
     next_resolve();
     int result = next.dlclose(handle);
-    windows_expire_unloaded();
+    host_ranges_expire_unloaded();
     return result;
 }

@@ -1,8 +1,9 @@
 /* OpenACC's data routines. libgomp's Fortran forms call these. */
-#include "shim/gpu/regions.h"
-#include "shim/heap/ranges.h"
-#include "shim/heap/work.h"
+#include "cuda/memory.h"
+#include "shim/blocks/block_map.h"
+#include "shim/driver/fence.h"
 #include "shim/hook/gomp_hook.h"
+#include "shim/hostmem/address_kind.h"
 
 /* Treats the routine as a construct of one clause. Returns whether that left nothing to do. */
 static bool absorbed(ConstructKind kind, void *address, size_t size, unsigned short map,
@@ -64,7 +65,7 @@ POINTER_ROUTINES(acc_detach, CONSTRUCT_EXIT, MAP_DETACH)
 POINTER_ROUTINES(acc_detach_finalize, CONSTRUCT_EXIT, MAP_DETACH | MAP_FORCE)
 
 static bool is_shared(const void *address, int async, Site *site) {
-    return ranges_find((uintptr_t)address) && gomp_openacc_site(async, site) &&
+    return block_map_find((uintptr_t)address) && gomp_openacc_site(async, site) &&
            presence_is_shared_at(site, (uintptr_t)address);
 }
 
@@ -93,11 +94,11 @@ GOMP_PROCEDURE(acc_map_data, (void *host, void *device, size_t bytes), (host, de
 }
 
 static bool holds_device_address(const char *bytes, size_t size) {
-    AddressSpace space = regions_address_space();
+    AddressSpace space = address_space();
     for (size_t offset = 0; offset + sizeof(uintptr_t) <= size; offset += sizeof(uintptr_t)) {
         uintptr_t word = 0;
         memcpy(&word, bytes + offset, sizeof word);
-        if (regions_plausible(&space, word) && !ranges_find(word) &&
+        if (address_plausible(&space, word) && !block_map_find(word) &&
             memory_type(word) == CU_MEMORYTYPE_DEVICE)
             return true;
     }
@@ -107,7 +108,7 @@ static bool holds_device_address(const char *bytes, size_t size) {
 /* Makes the copy if `*device` is shared memory. Otherwise leaves a true device address there. */
 static bool copied_on_host(void **device, void *host, size_t bytes, bool to_device, int async) {
     Site site;
-    if (!ranges_find((uintptr_t)*device) || !gomp_openacc_site(async, &site))
+    if (!block_map_find((uintptr_t)*device) || !gomp_openacc_site(async, &site))
         return false;
     /* This is how a deep copy was written before there was an attach clause. */
     if (to_device && holds_device_address(host, bytes))
@@ -118,7 +119,7 @@ static bool copied_on_host(void **device, void *host, size_t bytes, bool to_devi
         *device = copy;
         return false;
     }
-    work_wait_for_stream(gomp_stream(&site));
+    fence_wait_for_stream(gomp_stream(&site));
     memmove(to_device ? *device : host, to_device ? host : *device, bytes);
     return true;
 }

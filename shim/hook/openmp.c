@@ -1,5 +1,5 @@
 /* OpenMP's target constructs, as GCC calls them, and its device memory routines. */
-#include "shim/heap/ranges.h"
+#include "shim/blocks/block_map.h"
 #include "shim/hook/gomp_hook.h"
 
 /* Returns the flags for the runtime. */
@@ -52,7 +52,7 @@ DATA_CONSTRUCT(GOMP_target_enter_exit_data,
 DATA_CONSTRUCT(GOMP_target_update_ext, CONSTRUCT_UPDATE)
 
 static bool is_shared(const void *address, int device, Site *site) {
-    return ranges_find((uintptr_t)address) && device >= 0 && gomp_openmp_site(device, site) &&
+    return block_map_find((uintptr_t)address) && device >= 0 && gomp_openmp_site(device, site) &&
            presence_is_shared_at(site, (uintptr_t)address);
 }
 

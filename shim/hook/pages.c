@@ -1,9 +1,9 @@
 /* Calls that change a program's pages, which the GPU may be using. */
 #include "shim/base/maps.h"
-#include "shim/gpu/footprints.h"
-#include "shim/gpu/regions.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/allocate.h"
+#include "shim/hostmem/address_kind.h"
+#include "shim/hostmem/footprints.h"
 
 EXPORT int mprotect(void *address, size_t bytes, int protection) {
     next_resolve();
@@ -41,10 +41,10 @@ EXPORT int madvise(void *address, size_t bytes, int advice) {
     Block *block = allocate_owner(address);
     if (!block && footprints_allow_drop(span))
         return next.madvise(address, bytes, advice);
-    if (block && block_is_plain(block) && adoption_try_hold_off()) {
+    if (block && block_is_plain(block) && early_blocks_try_hold_off()) {
         bool droppable = block_is_plain(block) && footprints_allow_drop(span);
         int result = droppable ? next.madvise(address, bytes, advice) : 0;
-        adoption_allow();
+        early_blocks_allow();
         if (droppable)
             return result;
     }
@@ -60,10 +60,10 @@ EXPORT int madvise(void *address, size_t bytes, int advice) {
 /* Once the heap has windows it must keep its pages. */
 EXPORT int malloc_trim(size_t padding) {
     next_resolve();
-    return regions_heap_held ? 0 : next.malloc_trim(padding);
+    return address_heap_held ? 0 : next.malloc_trim(padding);
 }
 
 EXPORT int mallopt(int parameter, int value) {
     next_resolve();
-    return regions_heap_held && parameter == M_TRIM_THRESHOLD ? 1 : next.mallopt(parameter, value);
+    return address_heap_held && parameter == M_TRIM_THRESHOLD ? 1 : next.mallopt(parameter, value);
 }

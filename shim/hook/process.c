@@ -3,17 +3,14 @@
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
-#include "shim/base/replacements.h"
-#include "shim/gpu/regions.h"
-#include "shim/gpu/registrations.h"
-#include "shim/heap/fork.h"
-#include "shim/heap/startup.h"
+#include "shim/driver/session.h"
+#include "shim/fork/fork.h"
+#include "shim/hostmem/address_kind.h"
 #include "shim/observe/output.h"
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
-#include "shim/offload/hints.h"
-#include "shim/offload/presence.h"
+#include "shim/process/objects.h"
+#include "shim/process/replacements.h"
 #include "shim/report/report.h"
 
 #include <sys/auxv.h>
@@ -31,7 +28,7 @@ void process_apply_settings(void) {
     process_new_small_below = process_operators_standard ? process_small_below : 0;
 }
 
-static void complain(const Complaint *complaint) {
+static void complain(const ErrorText *complaint) {
     log_line(LOG_WARN, "%s (ignored)", complaint->text);
 }
 
@@ -54,9 +51,6 @@ static void read_settings(void) {
         output_init();
     process_operators_standard =
         process_realloc == realloc && replacements_operators_are_standard();
-    registrations_init();
-    presence_init();
-    hints_init();
     /* Every registration comes through the shim's hook, which calls this first. */
     next.__register_atfork(fork_prepare, fork_parent, fork_child, NULL);
 }
@@ -65,7 +59,7 @@ void process_init(void) {
     if (LIKELY(initialized))
         return;
     next_resolve();
-    regions_init();
+    address_init();
     /* The loader, and a program's preinit functions, run before there is an environment. */
     if (!environ)
         return;
@@ -80,7 +74,7 @@ __attribute__((constructor)) static void process_start(void) {
     process_init();
     if (!process_active)
         return;
-    startup_loaded();
+    session_loaded();
     if (trace_enabled() && output_is_first_process())
         trace_open();
     if (option(OPTION_STATS) != OUTPUT_OFF)

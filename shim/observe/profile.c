@@ -36,7 +36,7 @@ void profile_allocation(MemoryKind kind, size_t bytes, const void *caller, uint6
     tally_add(&profile.served[kind], bytes);
     table_add(&profile.sites, (uintptr_t)caller, bytes);
     if (trace_enabled())
-        trace_span("allocation", memory_kind_name(kind), began, bytes);
+        trace_span("allocation", kind_infos[kind].name, began, bytes);
     profile_resize(0, bytes);
 }
 

@@ -1,7 +1,7 @@
 /* The details that cost time to gather, and so are gathered only for a report or a trace. */
 #pragma once
 
-#include "cuda/memory.h"
+#include "cuda/kinds.h"
 #include "shim/observe/counters.h"
 
 #define PROFILE_SIZE_CLASSES 64

@@ -3,19 +3,19 @@
 #include "shim/observe/trace.h"
 
 #include "shim/base/guard.h"
+#include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/observe/json.h"
 #include "shim/observe/output.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define CLOSING "\n]}\n"
 #define EVENT_BYTES (sizeof(JsonString) + 256)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock lock = LOCK_OF(TRACE);
 static Output output;
 static off_t closing_at;
 static bool opened;
@@ -37,7 +37,7 @@ static void put(const char *text, int length) {
 
 static void put_event(const char *event, int length) {
     Guard guard = guard_enter();
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     if (!opened) {
         opened = true;
         output = output_create(OPTION_TRACE);
@@ -49,7 +49,7 @@ static void put_event(const char *event, int length) {
     }
     if (event)
         put(event, length);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     guard_leave(guard);
 }
 
@@ -84,7 +84,7 @@ void trace_level(const char *graph, const char *line, size_t bytes) {
 void trace_after_fork(void) {
     if (opened && output_intact(&output))
         close(output.descriptor);
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    lock = (Lock)LOCK_OF(TRACE);
     closing_at = 0;
     opened = false;
 }

@@ -2,9 +2,9 @@
 
 #include "shim/base/log.h"
 #include "shim/base/next.h"
-#include "shim/gpu/reach.h"
+#include "shim/blocks/block_map.h"
 #include "shim/heap/heap.h"
-#include "shim/heap/ranges.h"
+#include "shim/hostmem/reach.h"
 #include "shim/offload/clause.h"
 
 bool construct_is_candidate(const Clauses *clauses) {
@@ -13,8 +13,8 @@ bool construct_is_candidate(const Clauses *clauses) {
     for (size_t i = 0; i < clauses->count; i++) {
         Clause clause = clause_at(clauses, i);
         /* An attachment outlives a change of its pointer, so any may be one of the shim's. */
-        if (ranges_find(clause.span.start) || ranges_find(clause.target) ||
-            ranges_find(clause_passed_pointer(&clause)) || clause.role == ROLE_ATTACH ||
+        if (block_map_find(clause.span.start) || block_map_find(clause.target) ||
+            block_map_find(clause_passed_pointer(&clause)) || clause.role == ROLE_ATTACH ||
             clause.role == ROLE_DETACH)
             return presence_may_share();
     }
@@ -203,7 +203,7 @@ static void rewrite_other(Construct *construct, size_t index, const Clause *clau
     if (presence_is_shared(pointer, &allocation)) {
         reach_note_host_use();
         hints_enter(&construct->hints, &allocation, (Span){0});
-    } else if (clause->kind == MAP_DEVICEPTR && ranges_find(pointer)) {
+    } else if (clause->kind == MAP_DEVICEPTR && block_map_find(pointer)) {
         /* The program was given this as a device address, before the allocation was separated. */
         construct->substitutes[index] = gomp.acc_deviceptr((void *)pointer);
         if (construct->substitutes[index])
@@ -275,7 +275,7 @@ static void make_room(Construct *construct) {
 }
 
 void construct_rewrite(Construct *construct) {
-    heap_expose();
+    heap_register_early_blocks();
     construct->hints.site = &construct->site;
     make_room(construct);
     separate_where_needed(construct);

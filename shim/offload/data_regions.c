@@ -1,8 +1,8 @@
 #include "shim/offload/data_regions.h"
 
 #include "shim/base/next.h"
+#include "shim/driver/fence.h"
 #include "shim/heap/quarantine.h"
-#include "shim/heap/work.h"
 #include "shim/observe/counters.h"
 
 static _Thread_local DataRegion *innermost;
@@ -22,7 +22,7 @@ DataRegion *data_regions_keep(const Site *site, size_t most) {
 
 void data_regions_wait_as_a_copy(const Site *site) {
     if (quarantine_active && site->async == ASYNC_NONE)
-        work_wait_for_stream(CU_STREAM_LEGACY);
+        fence_wait_for_stream(CU_STREAM_LEGACY);
 }
 
 static void detach(const Site *site, const Mapped *entry) {

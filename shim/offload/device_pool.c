@@ -1,13 +1,13 @@
 #include "shim/offload/device_pool.h"
 
 #include "cuda/driver.h"
+#include "shim/base/lock.h"
 #include "shim/base/spans.h"
-#include "shim/gpu/reach.h"
-#include "shim/heap/visit.h"
-#include "shim/heap/work.h"
+#include "shim/driver/call.h"
+#include "shim/driver/events.h"
+#include "shim/driver/fence.h"
+#include "shim/hostmem/reach.h"
 #include "shim/observe/counters.h"
-
-#include <pthread.h>
 
 #define MOST_IDLE 64
 /* Other processes on the GPU cannot make this one give memory up, so keep little. */
@@ -18,7 +18,7 @@ typedef struct {
     CUcontext context;
 } Lease;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock lock = LOCK_OF(DEVICE_POOL);
 static SpanSet leases;         /* in use and idle */
 static Lease *idle[MOST_IDLE]; /* oldest first */
 static atomic_size_t idle_count;
@@ -36,7 +36,7 @@ CUdeviceptr device_pool_take(size_t bytes) {
     CUcontext context = NULL;
     if (!bytes || cu.context_current(&context))
         return 0;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     size_t best = MOST_IDLE;
     size_t best_size = bytes + bytes / 8 + KIB;
     for (size_t i = 0; i < idle_count; i++) {
@@ -47,7 +47,7 @@ CUdeviceptr device_pool_take(size_t bytes) {
         }
     }
     CUdeviceptr pointer = best < MOST_IDLE ? remove_idle(best)->span.start : 0;
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     counter_add(COUNTER_DEVICE_POOL_HITS, pointer != 0);
     return pointer;
 }
@@ -60,22 +60,27 @@ void device_pool_note(CUdeviceptr pointer, size_t bytes) {
         most_bytes = total / SHARE_OF_GPU;
     if (bytes > most_bytes || cu.context_current(&context))
         return;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     Span span = {pointer, pointer + bytes};
     Lease *lease = spans_find(&leases, span) ? NULL : spans_add(&leases, span, sizeof *lease);
     if (lease)
         lease->context = context;
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
+/* The driver's call waits for the GPU, so the lock is let go around it. */
 static void free_oldest(void) {
-    Lease *lease = remove_idle(0);
-    Visit visit;
-    if (!visit_begin(&visit, lease->context))
-        cu.device_free(lease->span.start);
-    visit_end(&visit);
+    Lease *oldest = remove_idle(0);
+    Lease lease = *oldest;
+    spans_remove(&leases, oldest);
+    lock_release(&lock);
+    ASSERT_MAY_WAIT();
+    DriverCall call;
+    if (!driver_enter(&call, lease.context))
+        cu.device_free(lease.span.start);
+    driver_leave(&call);
     reach_forget_device_memory();
-    spans_remove(&leases, lease);
+    lock_take(&lock);
 }
 
 static Lease *lease_at(CUdeviceptr pointer) {
@@ -86,15 +91,15 @@ static Lease *lease_at(CUdeviceptr pointer) {
 bool device_pool_keep(CUdeviceptr pointer) {
     if (!most_bytes)
         return false;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     Lease *lease = lease_at(pointer);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     if (!lease)
         return false;
 
     /* cuMemFree would have waited for the kernels that still use it. */
-    bool unused = work_wait_for_context(lease->context);
-    pthread_mutex_lock(&lock);
+    bool unused = fence_wait_for_context(lease->context);
+    lock_take(&lock);
     if (unused) {
         while (idle_count == MOST_IDLE || idle_bytes + span_size(lease->span) > most_bytes)
             free_oldest();
@@ -103,27 +108,27 @@ bool device_pool_keep(CUdeviceptr pointer) {
     } else {
         spans_remove(&leases, lease);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return unused;
 }
 
 bool device_pool_drain(void) {
     if (LIKELY(!idle_count) || guard_depth)
         return false;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     while (idle_count)
         free_oldest();
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return true;
 }
 
-void device_pool_forget_context(CUcontext context) {
-    pthread_mutex_lock(&lock);
+ON_EVENT(context_gone, (CUcontext context)) {
+    lock_take(&lock);
     for (size_t i = idle_count; i-- > 0;)
         if (idle[i]->context == context)
             remove_idle(i);
     FOR_EACH_SPAN (Lease, each, &leases, ALL_ADDRESSES)
         if (each->context == context)
             spans_remove(&leases, each);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }

@@ -20,5 +20,3 @@ bool device_pool_drain(void);
 static inline bool device_pool_yields(CUresult result) {
     return UNLIKELY(result == CUDA_ERROR_OUT_OF_MEMORY) && device_pool_drain();
 }
-
-void device_pool_forget_context(CUcontext context);

@@ -1,8 +1,8 @@
 #include "shim/offload/gomp.h"
 
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
-#include "shim/heap/startup.h"
+#include "shim/driver/session.h"
+#include "shim/process/objects.h"
 
 #define ACC_DEVICE_NVIDIA 5
 #define OPENACC_ON_DEVICE (-1) /* the flags of a construct, which are passed inverted */
@@ -34,7 +34,7 @@ bool gomp_owns(const void *function) {
 }
 
 bool gomp_openacc_site(int async, Site *site) {
-    if (gomp.acc_get_device_type() != ACC_DEVICE_NVIDIA || !startup_running())
+    if (gomp.acc_get_device_type() != ACC_DEVICE_NVIDIA || !session_running())
         return false;
     *site = (Site){.device = gomp.acc_get_device_num(ACC_DEVICE_NVIDIA), .async = async};
     return true;
@@ -46,7 +46,7 @@ bool gomp_openmp_site(int device, Site *site) {
     *site = (Site){.openmp = true, .device = device, .async = ASYNC_NONE};
     /* With another maker's GPUs present too, the numbers would not be CUDA's. */
     int count = gomp.omp_get_num_devices();
-    return device >= 0 && device < count && startup_running() &&
+    return device >= 0 && device < count && session_running() &&
            count == gomp.acc_get_num_devices(ACC_DEVICE_NVIDIA);
 }
 

@@ -1,22 +1,18 @@
 #include "shim/offload/hints.h"
 
+#include "shim/base/lock.h"
 #include "shim/base/options.h"
+#include "shim/driver/events.h"
 #include "shim/heap/heap.h"
 
-#include <pthread.h>
-
 /* The sections that have had their first prefetch. A whole allocation has a mark instead. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Lock lock = LOCK_OF(HINTS);
 static SpanSet sections;
 
-static void forget_span(Span span) {
-    pthread_mutex_lock(&lock);
+ON_EVENT(freed, (Span span)) {
+    lock_take(&lock);
     spans_remove_overlapping(&sections, span);
-    pthread_mutex_unlock(&lock);
-}
-
-void hints_init(void) {
-    heap_watch(forget_span);
+    lock_release(&lock);
 }
 
 static Prefetcher *aim(Hints *hints, CUdevice device) {
@@ -29,7 +25,7 @@ static Prefetcher *aim(Hints *hints, CUdevice device) {
 
 /* Notes the section as sent, joined with those that it overlaps. */
 static bool is_new_section(Span span) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     const Span *known = spans_find(&sections, span);
     bool is_new = !known || !span_contains(*known, span);
     if (is_new) {
@@ -40,14 +36,14 @@ static bool is_new_section(Span span) {
         }
         spans_add(&sections, hull, sizeof hull);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return is_new;
 }
 
 static bool has_sections(const Allocation *allocation) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     bool any = spans_find(&sections, allocation_span(allocation)) != NULL;
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return any;
 }
 

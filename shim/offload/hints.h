@@ -1,10 +1,8 @@
 /* Turns the clauses on managed memory into prefetches of exactly their range. */
 #pragma once
 
-#include "shim/gpu/prefetch.h"
+#include "shim/launch/prefetch.h"
 #include "shim/offload/gomp.h"
-
-void hints_init(void);
 
 /* The hints of one construct. Start with `site` set and the rest zeroed. */
 typedef struct {

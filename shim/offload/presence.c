@@ -1,21 +1,21 @@
 #include "shim/offload/presence.h"
 
+#include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/base/next.h"
 #include "shim/base/units.h"
+#include "shim/driver/events.h"
+#include "shim/driver/fence.h"
 #include "shim/heap/heap.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/quarantine.h"
-#include "shim/heap/work.h"
-
-#define MOST_DEVICES 64
 
 typedef struct {
     Span span;
     unsigned short alignment; /* as in a clause's kind */
     uintptr_t structure;
     size_t dynamic, structured; /* reference counts */
-} Mapping;
+} Presence;
 
 typedef struct {
     Span holder;
@@ -28,51 +28,48 @@ typedef struct {
 } Device;
 
 /* Recursive: separating calls the runtime, which calls its own hooked functions. */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static Lock lock = RECURSIVE_LOCK_OF(PRESENCE);
 static Device devices[MOST_DEVICES];
 static size_t devices_used;
 
 static Device *lock_device(int device) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     size_t index = (size_t)device % MOST_DEVICES;
     devices_used = size_max(devices_used, index + 1);
     return &devices[index];
 }
 
-static void forget_span(Span span) {
-    pthread_mutex_lock(&lock);
+ON_EVENT(freed, (Span span)) {
+    lock_take(&lock);
     for (size_t i = 0; i < devices_used; i++) {
         spans_remove_overlapping(&devices[i].mappings, span);
         spans_remove_overlapping(&devices[i].attachments, span);
     }
-    pthread_mutex_unlock(&lock);
-}
-
-void presence_init(void) {
-    heap_watch(forget_span);
+    lock_release(&lock);
 }
 
 void presence_forget_device(CUdevice device) {
     Device *state = lock_device(device);
     spans_remove_overlapping(&state->mappings, ALL_ADDRESSES);
     spans_remove_overlapping(&state->attachments, ALL_ADDRESSES);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 bool presence_may_share(void) {
     return option(OPTION_OPENACC) == OPENACC_SHARE ||
-           (option(OPTION_OPENACC) == OPENACC_AUTO && source_held(MEMORY_MANAGED));
+           (option(OPTION_OPENACC) == OPENACC_AUTO && source_holds(DEMAND_PAGED));
 }
 
 bool presence_is_shared(uintptr_t address, Allocation *allocation) {
     Allocation found;
     allocation = allocation ? allocation : &found;
-    if (!allocation_find(address, allocation) || allocation->marks & (MARK_COPIED | MARK_HELD))
+    if (!allocation_find(address, allocation) ||
+        allocation->marks & (MARK_COPIED | MARK_QUARANTINED))
         return false;
     MemoryKind kind = allocation->block->kind;
     return option(OPTION_OPENACC) == OPENACC_SHARE
-               ? kind != MEMORY_UNREGISTERED
-               : option(OPTION_OPENACC) == OPENACC_AUTO && kind == MEMORY_MANAGED;
+               ? kind_is(kind, GPU_VISIBLE)
+               : option(OPTION_OPENACC) == OPENACC_AUTO && kind_is(kind, DEMAND_PAGED);
 }
 
 static void watch(uintptr_t address) {
@@ -85,7 +82,7 @@ void presence_enter(const Site *site, const Mapped *mapped) {
     if (!span_size(mapped->span))
         return;
     Device *device = lock_device(site->device);
-    Mapping *mapping = spans_find(&device->mappings, mapped->span);
+    Presence *mapping = spans_find(&device->mappings, mapped->span);
     if (!mapping || !span_contains(mapping->span, mapped->span)) {
         spans_remove_overlapping(&device->mappings, mapped->span);
         mapping = spans_add(&device->mappings, mapped->span, sizeof *mapping);
@@ -97,12 +94,12 @@ void presence_enter(const Site *site, const Mapped *mapped) {
     }
     if (mapping)
         ++*(mapped->structured ? &mapping->structured : &mapping->dynamic);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 bool presence_leave(const Site *site, const Mapped *mapped, bool finalize) {
     Device *device = lock_device(site->device);
-    Mapping *mapping = spans_find(&device->mappings, mapped->span);
+    Presence *mapping = spans_find(&device->mappings, mapped->span);
     bool last = false;
     if (mapping) {
         size_t *count = mapped->structured ? &mapping->structured : &mapping->dynamic;
@@ -111,14 +108,14 @@ bool presence_leave(const Site *site, const Mapped *mapped, bool finalize) {
         if (last)
             spans_remove(&device->mappings, mapping);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return last;
 }
 
 bool presence_holds(const Site *site, Span span) {
-    const Mapping *mapping = spans_find(&lock_device(site->device)->mappings, span);
+    const Presence *mapping = spans_find(&lock_device(site->device)->mappings, span);
     bool held = mapping && span_contains(mapping->span, span);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return held;
 }
 
@@ -137,7 +134,7 @@ void presence_attach(const Site *site, uintptr_t holder, size_t bias) {
         attachment->count++;
         watch(holder);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 bool presence_detach(const Site *site, uintptr_t holder, bool finalize) {
@@ -146,14 +143,15 @@ bool presence_detach(const Site *site, uintptr_t holder, bool finalize) {
     bool ours = attachment != NULL;
     if (ours && (finalize || !--attachment->count))
         spans_remove(&device->attachments, attachment);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return ours;
 }
 
 /* Members of one struct must be mapped together, so that they keep their distances. */
-static void replay_struct(const Site *site, const Device *device, const Mapping *first, Span rest) {
+static void replay_struct(const Site *site, const Device *device, const Presence *first,
+                          Span rest) {
     size_t count = 1;
-    FOR_EACH_SPAN (const Mapping, each, &device->mappings, rest)
+    FOR_EACH_SPAN (const Presence, each, &device->mappings, rest)
         count += each->structure == first->structure;
     void *addresses[count];
     size_t sizes[count];
@@ -162,7 +160,7 @@ static void replay_struct(const Site *site, const Device *device, const Mapping 
     sizes[0] = count - 1;
     kinds[0] = MAP_STRUCT | (4 << 8);
     count = 1;
-    FOR_EACH_SPAN (Mapping, each, &device->mappings, rest)
+    FOR_EACH_SPAN (Presence, each, &device->mappings, rest)
         if (each->structure == (uintptr_t)addresses[0]) {
             addresses[count] = (void *)each->span.start;
             sizes[count] = span_size(each->span);
@@ -178,8 +176,8 @@ static void replay(const Site *site, Device *device, Span span) {
         return;
     /* The device copy starts from what the queued regions leave. */
     if (quarantine_active)
-        work_wait();
-    FOR_EACH_SPAN (Mapping, each, &device->mappings, span) {
+        fence_wait();
+    FOR_EACH_SPAN (Presence, each, &device->mappings, span) {
         if (each->structure)
             replay_struct(site, device, each, (Span){each->span.start, span.end});
         for (size_t i = 0; i < each->dynamic + each->structured; i++)
@@ -212,7 +210,7 @@ bool presence_separate(const Site *site, uintptr_t address) {
                  units_format(allocation.size).text, (void *)allocation.start);
         replay(site, device, allocation_span(&allocation));
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return shared;
 }
 
@@ -221,11 +219,11 @@ void presence_catch_up(const Site *site, uintptr_t address) {
     if (!allocation_find(address, &allocation) || !(allocation.marks & MARK_COPIED))
         return;
     replay(site, lock_device(site->device), allocation_span(&allocation));
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 bool presence_is_shared_at(const Site *site, uintptr_t address) {
-    heap_expose();
+    heap_register_early_blocks();
     presence_catch_up(site, address);
     return presence_is_shared(address, NULL);
 }

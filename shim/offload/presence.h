@@ -6,10 +6,8 @@
  * and treats the allocation as it would without the shim until that is freed. */
 #pragma once
 
-#include "shim/heap/allocation.h"
+#include "shim/blocks/allocation.h"
 #include "shim/offload/gomp.h"
-
-void presence_init(void);
 
 /* Whether UMSHIM_OPENACC lets any memory be shared. */
 bool presence_may_share(void);

@@ -3,10 +3,11 @@
 #include "shim/base/lines.h"
 #include "shim/base/maps.h"
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
+#include "shim/blocks/block_map.h"
 #include "shim/heap/heap.h"
-#include "shim/heap/ranges.h"
 #include "shim/heap/source.h"
+#include "shim/kinds/choice.h"
+#include "shim/process/objects.h"
 
 #include <stdio.h>
 
@@ -16,13 +17,13 @@
 
 static void describe_start(Findings *findings) {
     findings->reason =
-        *startup.verdict.reason ? startup.verdict.reason : "no large allocation was made";
-    if (startup_state == STARTUP_RUNNING) {
-        findings->start = startup.started_early ? "early" : "program";
-    } else if (startup_state == STARTUP_FAILED) {
+        *session.start_rule.reason ? session.start_rule.reason : "no large allocation was made";
+    if (session_state == SESSION_RUNNING) {
+        findings->start = session.started_early ? "early" : "program";
+    } else if (session_state == SESSION_FAILED) {
         findings->start = "failed";
-        findings->reason = startup.obstacle.text;
-    } else if (startup_state == STARTUP_FORKED) {
+        findings->reason = session.obstacle.text;
+    } else if (session_state == SESSION_FORKED) {
         findings->start = "forked";
         findings->reason = "the parent had started it";
     } else {
@@ -88,9 +89,9 @@ static void find_sites(Findings *findings) {
 
 static const char *place_of(uintptr_t address) {
     Object object;
-    Block *block = ranges_find(address);
+    Block *block = block_map_find(address);
     if (block)
-        return memory_kind_name(block->kind);
+        return kind_infos[block->kind].name;
     return objects_find((const void *)address, &object) ? "static" : "small or stack";
 }
 
@@ -124,7 +125,7 @@ static void advise_size(Findings *findings, const char *name, size_t bytes, cons
 
 static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
     size_t size = worst->bytes / worst->count;
-    bool managed = startup.plan.kind == MEMORY_MANAGED;
+    bool managed = kind_is(chosen.kind, DEMAND_PAGED);
     if (size >= option(OPTION_THRESHOLD) && strcmp(worst->place, "static") != 0 &&
         option(OPTION_OPENACC) == (managed ? OPENACC_COPY : OPENACC_AUTO))
         advise(
@@ -138,7 +139,9 @@ static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
 }
 
 static void find_advice(Findings *findings) {
-    size_t locked = source_peak(MEMORY_REGISTERED) + source_peak(MEMORY_PINNED);
+    size_t locked = 0;
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        locked += kind_is(kind, PAGE_LOCKED) ? source_peak(kind) : 0;
     if (fallback_tallies[FALLBACK_PIN_LIMIT].count)
         advise_size(findings, "PIN_LIMIT",
                     size_max(locked, profile.peak_bytes) +
@@ -155,10 +158,10 @@ static void find_advice(Findings *findings) {
     if (findings->repeat_count)
         advise_on_copies(findings, &findings->repeats[0]);
     bool used_gpu = profile.launches || counters[COUNTER_COPIED_BYTES];
-    if (startup.started_early && !used_gpu)
+    if (session.started_early && !used_gpu)
         advise(findings, "START", "lazy", "saves starting CUDA, which this run did not use");
-    if (!startup.started_early && startup.verdict.uses_gpu && profile.launches &&
-        startup.plan.kind == MEMORY_MANAGED && profile.served[MEMORY_UNREGISTERED].count)
+    if (!session.started_early && session.start_rule.uses_gpu && profile.launches &&
+        kind_is(chosen.kind, DEMAND_PAGED) && profile.served[MEMORY_EARLY].count)
         advise(
             findings, "START", "eager",
             "makes the early allocations managed, if the program does not fork or pick GPUs first");
@@ -176,6 +179,6 @@ void findings_gather(Findings *findings) {
     describe_start(findings);
     find_sites(findings);
     find_repeats(findings);
-    if (startup_running())
+    if (session_running())
         find_advice(findings);
 }

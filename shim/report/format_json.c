@@ -1,6 +1,7 @@
 #include "shim/base/system.h"
+#include "shim/driver/session.h"
 #include "shim/heap/source.h"
-#include "shim/heap/startup.h"
+#include "shim/kinds/choice.h"
 #include "shim/observe/json.h"
 #include "shim/report/formats.h"
 
@@ -18,7 +19,7 @@ static void put_totals(FILE *out, const Findings *findings) {
         fprintf(out,
                 "%s\"%s\":{\"allocations\":%zu,\"bytes\":%zu,\"live_bytes\":%zu,\"peak_held_"
                 "bytes\":%zu}",
-                comma(kind), memory_kind_name(kind), profile.served[kind].count,
+                comma(kind), kind_infos[kind].name, profile.served[kind].count,
                 profile.served[kind].bytes, findings->live[kind], source_peak(kind));
     fprintf(out, "},\"peak_live_bytes\":%zu,\"launches\":%zu,\"counters\":{", profile.peak_bytes,
             profile.launches);
@@ -62,8 +63,8 @@ void format_json(FILE *out, const Findings *findings) {
             STRING(program_invocation_short_name), getpid(), system_rank());
     fprintf(out,
             ",\"cuda\":{\"start\":\"%s\",\"reason\":%s,\"after_nanoseconds\":%zu,\"kind\":\"%s\"}",
-            findings->start, STRING(findings->reason), startup.started_at,
-            memory_kind_name(startup_running() ? startup.plan.kind : MEMORY_UNREGISTERED));
+            findings->start, STRING(findings->reason), session.started_at,
+            kind_infos[session_running() ? chosen.kind : MEMORY_EARLY].name);
     put_totals(out, findings);
     put_lists(out, findings);
     fprintf(out,

@@ -1,7 +1,8 @@
 #include "shim/base/system.h"
 #include "shim/base/units.h"
+#include "shim/driver/session.h"
 #include "shim/heap/source.h"
-#include "shim/heap/startup.h"
+#include "shim/kinds/choice.h"
 #include "shim/report/formats.h"
 
 #include <unistd.h>
@@ -27,27 +28,26 @@ static void put_start(FILE *out, const Findings *findings) {
     fprintf(out, ", process %d", getpid());
     if (system_rank() >= 0)
         fprintf(out, ", rank %d", system_rank());
-    if (startup_running())
+    if (session_running())
         fprintf(
-            out, "\nCUDA       started %zu ms in, %s, because ", startup.started_at / MILLISECOND,
-            startup.started_early ? "at the first large allocation" : "at the program's cuInit");
+            out, "\nCUDA       started %zu ms in, %s, because ", session.started_at / MILLISECOND,
+            session.started_early ? "at the first large allocation" : "at the program's cuInit");
     else
         fprintf(out, "\nCUDA       %s: ",
-                startup_state < STARTUP_RUNNING ? "never started" : "not usable");
+                session_state < SESSION_RUNNING ? "never started" : "not usable");
     put_name(out, findings->reason, 240);
-    if (startup_running())
+    if (session_running())
         fprintf(out, "\n           large allocations are %s memory; start-up took %zu ms",
-                memory_kind_name(startup.plan.kind),
-                counters[COUNTER_START_NANOSECONDS] / MILLISECOND);
+                kind_infos[chosen.kind].name, counters[COUNTER_START_NANOSECONDS] / MILLISECOND);
     fputc('\n', out);
 }
 
 static void put_memory(FILE *out, const Findings *findings) {
     fprintf(out, "Memory     %-13s%12s%12s%14s%12s\n", "kind", "allocations", "bytes",
             "live at exit", "peak held");
-    for (MemoryKind kind = MEMORY_KINDS; kind-- > 0;)
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
         if (source_peak(kind))
-            fprintf(out, "           %-13s%12zu%12s%14s%12s\n", memory_kind_name(kind),
+            fprintf(out, "           %-13s%12zu%12s%14s%12s\n", kind_infos[kind].name,
                     profile.served[kind].count, SIZE(profile.served[kind].bytes),
                     SIZE(findings->live[kind]), SIZE(source_peak(kind)));
     fprintf(out,
@@ -118,7 +118,7 @@ static void put_sites(FILE *out, const Findings *findings) {
 }
 
 static void put_traffic(FILE *out, const Findings *findings) {
-    if (startup_running())
+    if (session_running())
         fprintf(out, "Traffic    %s copied, %s of copies spared, %s prefetched, in %zu launch%s\n",
                 SIZE(counters[COUNTER_COPIED_BYTES]), SIZE(counters[COUNTER_SPARED_BYTES]),
                 SIZE(counters[COUNTER_PREFETCHED_BYTES]), profile.launches,
@@ -149,7 +149,7 @@ void format_text(FILE *out, const Findings *findings) {
     put_traffic(out, findings);
     fprintf(out, "Process    %s resident (peak %s), %s virtual\n", SIZE(findings->resident_bytes),
             SIZE(findings->peak_resident_bytes), SIZE(findings->virtual_bytes));
-    if (startup_running())
+    if (session_running())
         fprintf(out,
                 "           %s of that is addresses only, mostly reserved by the driver; it costs "
                 "no memory\n",

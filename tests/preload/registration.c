@@ -109,3 +109,49 @@ CASE(memory_from_before_cuda_can_be_registered, "UMSHIM_START=lazy") {
     check_kernel_reaches(block, MIB);
     free(block);
 }
+
+/* The download must have arrived when cuMemHostUnregister returns. */
+static void check_unregistering_waits(unsigned *host, void *device, CUstream stream,
+                                      unsigned value) {
+    OK(api.cuMemcpyHtoD(device, &value, sizeof value));
+    OK(api.cuMemHostRegister(host, MIB, 0));
+    OK(api.cuMemcpyDtoHAsync(host, device, MIB, stream));
+    OK(api.cuMemHostUnregister(host));
+    CHECK_EQUAL(*host, value);
+}
+
+CASE(unregistering_waits_during_a_capture, "entries bare") {
+    gpu_start(0);
+    CUstream copying = gpu_stream();
+    CUstream captured = gpu_stream();
+    CUgraph graph = NULL;
+    unsigned *host = counting(MIB, 0);
+    void *device = gpu_allocate(MIB);
+    OK(api.cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+    check_unregistering_waits(host, device, copying, 5);
+    OK(api.cuStreamEndCapture(captured, &graph));
+}
+
+static void *unregister_or_retain(void *index) {
+    static atomic_bool done;
+    CUcontext context = NULL;
+    while (index && !done) {
+        OK(api.cuDevicePrimaryCtxRetain(&context, 0));
+        OK(api.cuDevicePrimaryCtxRelease(0));
+    }
+    if (index)
+        return NULL;
+    OK(api.cuCtxSetCurrent(gpu_context));
+    unsigned *host = counting(MIB, 0);
+    void *device = gpu_allocate(MIB);
+    CUstream stream = gpu_stream();
+    for (unsigned value = 1; value <= 500; value++)
+        check_unregistering_waits(host, device, stream, value);
+    done = true;
+    return NULL;
+}
+
+CASE(unregistering_waits_while_another_thread_retains_the_context, "bare") {
+    gpu_start(0);
+    run_in_threads(2, unregister_or_retain);
+}

@@ -96,3 +96,70 @@ CASE(a_ruined_capture_still_ends, "UMSHIM_RETAIN=0") {
     free(words);
     CHECK_EQUAL(umshim_counter("held_bytes"), 0);
 }
+
+static void leave_a_capture_open(void) {
+    OK(api.cuStreamBeginCapture(gpu_stream(), CU_STREAM_CAPTURE_MODE_RELAXED));
+}
+
+static void check_blocks_go_back(void) {
+    gpu_start(0);
+    unsigned *words = counting(40 * MIB, 0);
+    check_kernel_reaches(words, MIB);
+    free(words);
+    CHECK_EQUAL(umshim_counter("held_bytes"), 0);
+}
+
+CASE(a_capture_ends_with_its_context_or_stream, "entries UMSHIM_RETAIN=0") {
+    CUcontext context = NULL;
+    check_blocks_go_back();
+    OK(api.cuCtxCreate(&context, 0, 0));
+    leave_a_capture_open();
+    OK(api.cuCtxDestroy(context));
+    check_blocks_go_back();
+
+    leave_a_capture_open();
+    OK(api.cuDevicePrimaryCtxReset(0));
+    check_blocks_go_back();
+
+    CUstream stream = gpu_stream();
+    OK(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    OK(api.cuStreamDestroy(stream));
+    check_blocks_go_back();
+}
+
+static Gate busy;
+
+static void *trim_or_carry_on(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    if (!index) {
+        CHECK_EQUAL(umshim_trim(0), UMSHIM_OK);
+        return NULL;
+    }
+    CUcontext context = NULL;
+    CUgraph graph = NULL;
+    CUstream stream = gpu_stream();
+    usleep(200000);
+    OK(api.cuDevicePrimaryCtxRetain(&context, 0));
+    OK(api.cuDevicePrimaryCtxRelease(0));
+    OK(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    OK(api.cuStreamEndCapture(stream, &graph));
+    gate_open(busy);
+    return NULL;
+}
+
+static void check_a_wait_holds_up_nobody(void) {
+    gpu_start(0);
+    unsigned *words = counting(40 * MIB, 0);
+    busy = gate_close(gpu_stream());
+    free(words);
+    run_in_threads(2, trim_or_carry_on);
+    CHECK_EQUAL(umshim_counter("held_bytes"), 0);
+}
+
+CASE(a_wait_for_the_gpu_holds_up_no_other_thread, "") {
+    check_a_wait_holds_up_nobody();
+}
+
+CASE(nor_does_it_on_an_older_driver, "standin once driver=12040") {
+    check_a_wait_holds_up_nobody();
+}

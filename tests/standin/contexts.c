@@ -92,6 +92,7 @@ static void bring_up(Context *context, CUdevice device) {
 static void tear_down(Context *context) {
     if (context->alive && !sticky_error)
         streams_finish_context(context);
+    streams_end_captures(context);
     memory_free_context(context);
     context->alive = false;
 }

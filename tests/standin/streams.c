@@ -155,6 +155,12 @@ void streams_finish_context(Context *context) {
     wait_for(mark_context(context));
 }
 
+void streams_end_captures(const Context *context) {
+    for (size_t i = 0; i < COUNT_OF(capturing); i++)
+        if (capturing[i] && capturing[i]->context == context)
+            capturing[i] = NULL;
+}
+
 bool streams_use(Span span) {
     for (const Work *work = queue; work; work = work->next)
         if (span_overlaps(work->uses[0], span) || span_overlaps(work->uses[1], span))
@@ -176,6 +182,9 @@ API(cuStreamCreate, (CUstream * stream, unsigned flags)) {
 
 API(cuStreamDestroy_v2, (CUstream stream)) {
     ENTER(NEEDS_CONTEXT);
+    for (size_t i = 0; i < COUNT_OF(capturing); i++)
+        if (capturing[i] == stream)
+            capturing[i] = NULL;
     return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
@@ -284,6 +293,12 @@ API(cuStreamGetDevice, (CUstream stream, CUdevice *device)) {
     return CUDA_SUCCESS;
 }
 #endif
+
+API(cuStreamGetCtx, (CUstream stream, CUcontext *context)) {
+    ENTER(NEEDS_CONTEXT);
+    *context = streams_resolve(stream, CU_STREAM_LEGACY)->context;
+    return CUDA_SUCCESS;
+}
 
 API(cuThreadExchangeStreamCaptureMode, (int *mode)) {
     ENTER(NEEDS_INIT);

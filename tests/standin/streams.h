@@ -44,6 +44,7 @@ CUresult streams_submit(Stream *stream, Work work);
 
 CUresult streams_finish(Stream *stream);
 void streams_finish_context(Context *context);
+void streams_end_captures(const Context *context);
 
 /* Whether any queued work uses `span`. */
 bool streams_use(Span span);

@@ -1,7 +1,7 @@
+#include "shim/blocks/block_map.h"
 #include "shim/heap/heap.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/quarantine.h"
-#include "shim/heap/ranges.h"
 #include "tests/harness/random.h"
 #include "tests/unit/suites.h"
 
@@ -10,7 +10,7 @@
 
 #define THREADS 4
 
-static void refuse(const Complaint *complaint) {
+static void refuse(const ErrorText *complaint) {
     ck_abort_msg("%s", complaint->text);
 }
 
@@ -18,7 +18,7 @@ static void start(const char *rule) {
     setenv("UMSHIM_START", rule, true);
     setenv("UMSHIM_RETAIN", "200M", true);
     options_load(refuse);
-    startup_loaded();
+    session_loaded();
 }
 
 static char *allocate(size_t size) {
@@ -26,7 +26,7 @@ static char *allocate(size_t size) {
 }
 
 static Allocation allocation_of(void *start) {
-    return heap_allocation(ranges_find((uintptr_t)start), start, "test");
+    return heap_allocation(block_map_find((uintptr_t)start), start, "test");
 }
 
 static void release(void *start) {
@@ -45,7 +45,8 @@ START_TEST(a_chunk_is_returned_exactly_when_it_is_empty) {
     start("lazy");
     for (size_t size = 1; size <= ARENA_LARGEST; size *= 3) {
         char *blocks[] = {allocate(size), allocate(size)};
-        ck_assert_ptr_eq(ranges_find((uintptr_t)blocks[0]), ranges_find((uintptr_t)blocks[1]));
+        ck_assert_ptr_eq(block_map_find((uintptr_t)blocks[0]),
+                         block_map_find((uintptr_t)blocks[1]));
         release(blocks[0]);
         ck_assert_uint_eq(pool_idle_bytes(), 0);
         release(blocks[1]);
@@ -104,16 +105,16 @@ static void *churn(void *seed) {
         char *resized = heap_resize(&allocation, size + size / 8);
         block = resized ? resized : block;
         wrong +=
-            allocation.block->kind == MEMORY_UNREGISTERED && option(OPTION_START) == START_EAGER;
+            !kind_is(allocation.block->kind, GPU_VISIBLE) && option(OPTION_START) == START_EAGER;
         memcpy(block, &block, sizeof(char *));
         if ((block = atomic_exchange(&slots[random_next(&random) % COUNT_OF(slots)], block))) {
             wrong += memcmp(block, &block, sizeof(char *)) != 0;
             release(block);
         }
         if (seed == NULL && step == 1000)
-            startup_follow(CUDA_SUCCESS);
-        if (startup_running())
-            heap_expose();
+            session_follow(CUDA_SUCCESS, choice_make);
+        if (session_running())
+            heap_register_early_blocks();
     }
     return NULL;
 }
@@ -124,7 +125,7 @@ static void churn_in_threads(void) {
         pthread_create(&threads[i], NULL, churn, (void *)i);
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
-    heap_expose();
+    heap_register_early_blocks();
     for (size_t i = 0; i < COUNT_OF(slots); i++) {
         ck_assert_int_ne(allocation_of(slots[i]).block->kind, MEMORY_UNREGISTERED);
         release(slots[i]);

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 static size_t complaints;
-static Complaint last;
+static ErrorText last;
 
-static void note(const Complaint *complaint) {
+static void note(const ErrorText *complaint) {
     complaints++;
     last = *complaint;
 }
@@ -33,9 +33,9 @@ START_TEST(values_as_people_type_them) {
         {OPTION_LIMIT, "None", VALUE_NONE},
         {OPTION_RETAIN, "AUTO", VALUE_AUTO},
         {OPTION_DEVICE, "3", 3},
-        {OPTION_MEMORY, "Pinned", WANT_PINNED},
+        {OPTION_MEMORY, "OFF", WANT_OFF},
         {OPTION_MEMORY, "0", WANT_OFF},
-        {OPTION_MEMORY, "registered", WANT_REGISTERED},
+        {OPTION_MEMORY, "auto", WANT_AUTO},
         {OPTION_START, "LAZY", START_LAZY},
         {OPTION_PREFETCH, "never", PREFETCH_NEVER},
         {OPTION_OPENACC, "share", OPENACC_SHARE},

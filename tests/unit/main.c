@@ -1,6 +1,6 @@
 /* The unit tests: the core without its hooks, so that the sanitizers can watch it. */
 #include "shim/base/next.h"
-#include "shim/base/objects.h"
+#include "shim/process/objects.h"
 #include "tests/unit/suites.h"
 
 int main(void) {

@@ -1,0 +1,29 @@
+#include "shim/hostmem/queries.h"
+
+#include "shim/blocks/block_map.h"
+#include "shim/hostmem/host_ranges.h"
+
+Query queries_prepare(uintptr_t address) {
+    Span byte = {address, address + 1};
+    Block *block = block_map_find(address);
+    Registration registration;
+    if ((!block || !kind_is(block->kind, GPU_VISIBLE)) && !host_ranges_touch(byte))
+        return (Query){address, address};
+    if (!program_ranges_find(byte, &registration))
+        return (Query){address, (CUdeviceptr)queries_prepare};
+    return registration.token ? (Query){address, (CUdeviceptr)registration.token, registration.span}
+                              : (Query){address, address};
+}
+
+void queries_correct(const Query *query, int attribute, void *value) {
+    bool registered = span_size(query->registered) > 0;
+    if (query->asked == query->address || !value)
+        return;
+    if (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER ||
+        (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER && registered))
+        *(uintptr_t *)value = query->address;
+    else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR && registered)
+        *(uintptr_t *)value = query->registered.start;
+    else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE && registered)
+        *(size_t *)value = span_size(query->registered);
+}

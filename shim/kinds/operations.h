@@ -1,0 +1,30 @@
+/* What each kind of memory in kinds.def does in its own way. */
+#pragma once
+
+#include "cuda/kinds.h"
+#include "shim/blocks/block.h"
+#include "shim/driver/gpus.h"
+
+typedef struct {
+    /* Whether this machine has it. `named` says that UMSHIM_MEMORY asks for it. */
+    bool (*available)(const Gpus *gpus, bool named, ErrorText *why_not);
+
+    /* Both run in the shim's context. A kind that the driver owns sets `base` and `handle`; another
+     * is given them. Neither waits for the program's work. */
+    CUresult (*obtain)(BlockMemory *memory);
+    CUresult (*release)(const BlockMemory *memory);
+    size_t spare_bytes; /* taken beside each block */
+} KindOperations;
+
+#define KIND(id, name, api_value, traits, operations) extern HIDDEN const KindOperations operations;
+#include "cuda/kinds.def"
+#undef KIND
+
+static inline const KindOperations *operations_of(MemoryKind kind) {
+    static const KindOperations *const table[MEMORY_KINDS] = {
+#define KIND(id, name, api_value, traits, operations) &operations,
+#include "cuda/kinds.def"
+#undef KIND
+    };
+    return table[kind];
+}

@@ -1,0 +1,15 @@
+/* Remembers the host addresses in each executable graph, to ready them when it is launched. */
+#pragma once
+
+#include "shim/launch/launch.h"
+
+/* `executable` has been made from `graph`, or updated to match it. */
+void graphs_learn(CUgraphExec executable, CUgraph graph);
+
+/* One of its kernel nodes has been given new arguments. */
+void graphs_learn_node(CUgraphExec executable, CUgraphNode node,
+                       const CUDA_KERNEL_NODE_PARAMS *launch);
+
+void graphs_forget(CUgraphExec executable);
+
+void graphs_launch(Launch *launch, CUgraphExec executable);

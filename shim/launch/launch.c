@@ -1,0 +1,126 @@
+#include "shim/launch/launch.h"
+
+#include "cuda/driver.h"
+#include "shim/base/log.h"
+#include "shim/base/units.h"
+#include "shim/blocks/block_map.h"
+#include "shim/driver/capture.h"
+#include "shim/driver/contexts.h"
+#include "shim/heap/heap.h"
+#include "shim/hostmem/address_kind.h"
+#include "shim/observe/profile.h"
+#include "shim/observe/trace.h"
+
+#include <stdio.h>
+
+static const char *_Atomic last_name;
+static atomic_uint last_generation;
+
+void launch_begin(Launch *launch, CUstream stream) {
+    *launch = (Launch){.prefetcher.stream = stream, .name = "(graph)"};
+    if (trace_enabled())
+        launch->began = clock_now();
+    heap_register_early_blocks();
+    contexts_note();
+}
+
+CUresult launch_end(Launch *launch, CUresult result) {
+    reach_finish(&launch->reach, launch->prefetcher.stream);
+    if (UNLIKELY(profile_enabled))
+        profile.launches++;
+    if (trace_enabled())
+        trace_span("launch", launch->name, launch->began, 0);
+    return result;
+}
+
+void launch_word(Launch *launch, uintptr_t word, bool certain) {
+    /* Frameworks pass large structs whose padding holds old pointers. */
+    bool meant = certain || session.start_rule.uses_gpu;
+    Block *block = block_map_find(word);
+    if (block && kind_is(block->kind, GPU_VISIBLE)) {
+        Allocation allocation;
+        if (meant)
+            reach_note_host_use();
+        if (kind_is(block->kind, DEMAND_PAGED) && allocation_find(word, &allocation))
+            prefetch_allocation(&launch->prefetcher, &allocation);
+        return;
+    }
+    if (!meant || reach_is_needless(word))
+        return;
+    if (session.gpus.can.pageable)
+        reach_note_host_use();
+    else if (option(OPTION_REACH) == REACH_ON && session.gpus.can.same_pointer &&
+             !capture_holds(launch->prefetcher.stream))
+        reach_address(&launch->reach, word, certain, launch->name);
+}
+
+/* Inlined, so that a launch pays for no indirect call. */
+__attribute__((always_inline)) static inline void scan(const Kernel *kernel, Arguments arguments,
+                                                       void (*visit)(void *, uintptr_t, bool),
+                                                       void *data) {
+    AddressSpace space = address_space();
+    for (size_t i = 0; i < kernel->count; i++) {
+        size_t size = kernel->parameters[i].size;
+        const char *value = kernels_argument(&arguments, &kernel->parameters[i]);
+        for (size_t offset = 0; value && offset + sizeof(void *) <= size;
+             offset += sizeof(void *)) {
+            uintptr_t word = 0;
+            memcpy(&word, value + offset, sizeof word);
+            if (address_plausible(&space, word))
+                visit(data, word, size == sizeof(void *));
+        }
+    }
+}
+
+void launch_scan(const Kernel *kernel, Arguments arguments,
+                 void (*visit)(void *data, uintptr_t word, bool certain), void *data) {
+    scan(kernel, arguments, visit, data);
+}
+
+static void visit_word(void *launch, uintptr_t word, bool certain) {
+    launch_word(launch, word, certain);
+}
+
+void launch_kernel(Launch *launch, CUfunction function, void **parameters, void **extra) {
+    const Kernel *kernel = kernels_find(function);
+    if (!kernel) {
+        launch->name = "(unknown)";
+        reach_note_host_use();
+        return;
+    }
+    launch->name = kernel->name;
+    if (RELAXED_LOAD(&last_name) != kernel->name ||
+        RELAXED_LOAD(&last_generation) != kernel->generation) {
+        RELAXED_STORE(&last_name, kernel->name);
+        RELAXED_STORE(&last_generation, kernel->generation);
+    }
+    scan(kernel, kernels_arguments(parameters, extra), visit_word, launch);
+}
+
+static void likely_cause(char *text, size_t size) {
+    if (fallback_tallies[FALLBACK_PIN_LIMIT].count)
+        snprintf(text, size, "an allocation past the page-locking limit: raise UMSHIM_PIN_LIMIT");
+    else if (fallback_tallies[FALLBACK_EXCLUDED].count || fallback_tallies[FALLBACK_MAX_SIZE].count)
+        snprintf(text, size,
+                 "an allocation that was left out: unset UMSHIM_EXCLUDE and UMSHIM_MAX_SIZE");
+    else if (option(OPTION_THRESHOLD))
+        snprintf(text, size, "a pointer to a block below %s%s: try UMSHIM_THRESHOLD=0",
+                 units_format(option(OPTION_THRESHOLD)).text,
+                 cu.function_parameter && option(OPTION_REACH) == REACH_ON
+                     ? ", stored in other memory"
+                     : "");
+    else
+        snprintf(text, size,
+                 "a stored pointer to static or stack data, or the kernel's own bug: "
+                 "try compute-sanitizer");
+}
+
+void launch_explain_fault(void) {
+    char cause[160];
+    likely_cause(cause, sizeof cause);
+    const char *name = last_generation == kernels_generation ? last_name : NULL;
+    LOG_ONCE(LOG_WARN,
+             "a kernel used an illegal address (the last one launched was %s); "
+             "the likely cause is %s",
+             name ? name : "not identified", cause);
+}

@@ -1,0 +1,31 @@
+/* Readies the host memory that a launch's arguments name. */
+#pragma once
+
+#include "shim/hostmem/reach.h"
+#include "shim/launch/kernels.h"
+#include "shim/launch/prefetch.h"
+
+typedef struct {
+    Prefetcher prefetcher;
+    Reach reach;
+    const char *name;
+    uint64_t began;
+} Launch;
+
+/* Bracket the driver's call. `stream` must not be null: name the default stream that is meant. */
+void launch_begin(Launch *launch, CUstream stream);
+CUresult launch_end(Launch *launch, CUresult result);
+
+/* Between the two, for a kernel. */
+void launch_kernel(Launch *launch, CUfunction function, void **parameters, void **extra);
+
+/* Between the two, for a word that launch_scan found earlier. */
+void launch_word(Launch *launch, uintptr_t word, bool certain);
+
+/* Calls `visit` with each word of the arguments that could be a host address. `certain` says that
+ * it is an argument of its own. */
+void launch_scan(const Kernel *kernel, Arguments arguments,
+                 void (*visit)(void *data, uintptr_t word, bool certain), void *data);
+
+/* A driver call has reported an illegal address. Says, once, what may have caused it. */
+void launch_explain_fault(void);

@@ -1,0 +1,119 @@
+#include "shim/process/objects.h"
+
+#include "shim/base/options.h"
+
+#include <dlfcn.h>
+
+#define CACHE_BITS 10
+#define ROLE_BITS 3
+
+/* The head of glibc 2.35's struct dl_find_object, declared here so that 2.34 can build this. */
+typedef struct {
+    uint64_t flags;
+    Span span;
+    struct link_map *map;
+    uint64_t rest[12];
+} FoundObject;
+
+static int (*find_without_lock)(const void *address, FoundObject *found);
+
+/* Each word is an address with its role in the low bits. */
+static _Atomic uintptr_t role_cache[1 << CACHE_BITS];
+
+void objects_init(void) {
+    find_without_lock = dlvsym(RTLD_DEFAULT, "_dl_find_object", "GLIBC_2.35");
+    dlerror();
+}
+
+typedef struct {
+    uintptr_t address;
+    Object *object;
+} AddressSearch;
+
+static int holds_address(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    const AddressSearch *search = data;
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            search->address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            uintptr_t start = info->dlpi_addr + segment->p_vaddr;
+            *search->object =
+                (Object){info->dlpi_name, info->dlpi_addr, {start, start + segment->p_memsz}};
+            return 1;
+        }
+    }
+    return 0;
+}
+
+bool objects_find(const void *address, Object *object) {
+    FoundObject found;
+    if (!find_without_lock)
+        return dl_iterate_phdr(holds_address, &(AddressSearch){(uintptr_t)address, object});
+    if (find_without_lock(address, &found))
+        return false;
+    *object = (Object){found.map->l_name, found.map->l_addr, found.span};
+    return true;
+}
+
+bool objects_is_shim(const void *address) {
+    Object shim;
+    return objects_find(objects_is_shim, &shim) && span_holds(shim.span, (uintptr_t)address);
+}
+
+static int has_name(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    const char **name = data;
+    if (strcmp(file_name(info->dlpi_name), file_name(*name)) != 0)
+        return 0;
+    *name = info->dlpi_name;
+    return 1;
+}
+
+const char *objects_locate(const char *library) {
+    return dl_iterate_phdr(has_name, &library) ? library : NULL;
+}
+
+static const char *const tools[] = {"libsanitizer-",  "libcuda-injection", "libToolsInjection",
+                                    "libInterceptor", "libTreeLauncher",   NULL};
+
+static int is_tool(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size, (void)data;
+    return starts_with_any(file_name(info->dlpi_name), tools);
+}
+
+bool objects_include_tool(void) {
+    return dl_iterate_phdr(is_tool, NULL);
+}
+
+bool objects_is_tool(const void *address) {
+    Object object;
+    return objects_find(address, &object) && starts_with_any(file_name(object.path), tools);
+}
+
+static CodeRole role_of(const char *path) {
+    static const char *const driver[] = {"libcuda",   "libnvidia-", "libnvcuextend", "libnvrm",
+                                         "libdxcore", "libcupti",   "libnvperf",     NULL};
+    static const char *const glibc[] = {"libc.so", "ld-linux", NULL};
+    const char *name = file_name(path);
+    if (starts_with_any(name, driver) || starts_with_any(name, tools))
+        return CODE_DRIVER;
+    if (starts_with_any(name, glibc))
+        return CODE_GLIBC;
+    if (starts_with(name, "libgomp-plugin-nvptx"))
+        return CODE_OFFLOAD;
+    bool excluded = *name && values_names_match(option_text(OPTION_EXCLUDE), name);
+    return excluded ? CODE_EXCLUDED : CODE_PROGRAM;
+}
+
+CodeRole objects_role(const void *code) {
+    uintptr_t address = (uintptr_t)code;
+    _Atomic uintptr_t *slot = &role_cache[hash_word(address, CACHE_BITS)];
+    uintptr_t cached = RELAXED_LOAD(slot);
+    if (LIKELY(cached >> ROLE_BITS == address))
+        return (CodeRole)(cached & ((1U << ROLE_BITS) - 1));
+    Object object;
+    CodeRole role = objects_find(code, &object) ? role_of(object.path) : CODE_PROGRAM;
+    RELAXED_STORE(slot, address << ROLE_BITS | role);
+    return role;
+}
