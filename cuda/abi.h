@@ -7,6 +7,7 @@
 typedef int CUresult;
 typedef int CUdevice;
 typedef uintptr_t CUdeviceptr;
+typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct CUarray_st *CUarray;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUevent_st *CUevent;
@@ -53,6 +54,7 @@ enum {
     CU_DEVICE_CPU = -1,
     CU_EVENT_DISABLE_TIMING = 2,
     CU_GRAPH_NODE_TYPE_KERNEL = 0,
+    CU_GRAPH_NODE_TYPE_HOST = 3,
     CU_GRAPH_NODE_TYPE_GRAPH = 4,
     CU_LIMIT_STACK_SIZE = 0,
     CU_MEM_ATTACH_GLOBAL = 1,
@@ -108,12 +110,31 @@ enum {
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
 };
 
-enum { CU_MEM_LOCATION_TYPE_DEVICE = 1, CU_MEM_LOCATION_TYPE_HOST = 2 };
+enum {
+    CU_MEM_LOCATION_TYPE_DEVICE = 1,
+    CU_MEM_LOCATION_TYPE_HOST = 2,
+    CU_MEM_LOCATION_TYPE_HOST_NUMA = 3
+};
 
 typedef struct {
     int type;
     int id;
 } CUmemLocation;
+
+enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1, CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3 };
+
+typedef struct {
+    int type;
+    int exportable_as;
+    CUmemLocation location;
+    void *windows_only;
+    unsigned char flags[8];
+} CUmemAllocationProp;
+
+typedef struct {
+    CUmemLocation location;
+    int flags;
+} CUmemAccessDesc;
 
 typedef struct {
     size_t x, y;
@@ -181,3 +202,8 @@ typedef struct {
     CUfunction kernel; /* This and the context exist in version 2 only. */
     CUcontext context;
 } CUDA_KERNEL_NODE_PARAMS;
+
+typedef struct {
+    void (*function)(void *data);
+    void *data;
+} CUDA_HOST_NODE_PARAMS;

@@ -16,6 +16,12 @@ typedef struct Node {
     uint64_t *value;
 } Node;
 
+/* What add_one_to_rows is pointed to. It takes a thread for each column. */
+typedef struct {
+    unsigned **rows;
+    unsigned row_count, width;
+} Matrix;
+
 #define WIDE_ARGUMENT_BYTES 512
 
 #define ADD_ONE_BODY                                                                               \
@@ -31,6 +37,14 @@ typedef struct Node {
     ".visible .entry add_one_in(.param .align 8 .b8 bundle[24]) {\n"                               \
     "  .reg .u32 i, t, n, v; .reg .u64 p; .reg .pred past;\n"                                      \
     "  ld.param.u64 p, [bundle+8]; ld.param.u32 n, [bundle+16];\n" ADD_ONE_BODY                    \
+    ".visible .entry add_one_to_rows(.param .u64 matrix) {\n"                                      \
+    "  .reg .u32 i, t, n, v; .reg .u64 p, row; .reg .pred past;\n"                                 \
+    "  ld.param.u64 p, [matrix]; ld.u64 row, [p]; ld.u32 n, [p+12];\n"                             \
+    "  mov.u32 i, %ctaid.x; mov.u32 t, %ntid.x; mov.u32 v, %tid.x; mad.lo.u32 i, i, t, v;\n"       \
+    "  setp.ge.u32 past, i, n; @past ret; ld.u32 n, [p+8];\n"                                      \
+    "  again: ld.u64 p, [row]; mad.wide.u32 p, i, 4, p;\n"                                         \
+    "  ld.u32 v, [p]; add.u32 v, v, 1; st.u32 [p], v;\n"                                           \
+    "  add.u64 row, row, 8; sub.u32 n, n, 1; setp.eq.u32 past, n, 0; @!past bra again; ret;\n}\n"  \
     ".visible .entry chase(.param .u64 first, .param .u64 sum) {\n"                                \
     "  .reg .u64 node, p, v, total; .reg .pred more;\n"                                            \
     "  ld.param.u64 node, [first]; mov.u64 total, 0;\n"                                            \

@@ -4,14 +4,14 @@ T := $(BUILD)/tests
 # Tests look at memory that the compiler would otherwise never allocate.
 TEST_CFLAGS = $(COMMON_CFLAGS) -fno-builtin
 
-STANDIN_SOURCES := $(call sources,tests/standin) shim/base/image.c
+STANDIN_SOURCES := $(call sources,tests/standin) $(addprefix shim/base/,guard.c image.c lines.c maps.c)
 STANDIN := $(BUILD)/standin/13000/libcuda.so.1
 STANDINS := $(foreach version,11020 12020 12040 13000,$(BUILD)/standin/$(version)/libcuda.so.1)
 
 $(BUILD)/standin/%/libcuda.so.1: $(STANDIN_SOURCES) $(wildcard tests/standin/*.h) tests/kernels.h $(FLAGS_STAMP)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -O1 -DSTANDIN_VERSION=$* -fPIC -shared -fvisibility=hidden \
-		-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,defs -o $@ $(STANDIN_SOURCES)
+		-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,defs,-z,now -o $@ $(STANDIN_SOURCES)
 
 KINDS := $(if $(filter 1,$(MANAGED)),managed) pinned registered
 LINK_DRIVER := -L$(dir $(STANDIN)) -Wl,--no-as-needed -l:libcuda.so.1

@@ -1,5 +1,5 @@
 /* Copies and fills. Only pageable memory is dealt with before the call returns; even a plain copy
- * of managed memory is deferred, since nothing says that it is not. */
+ * of managed or mapped memory is deferred, since nothing says that it is not. */
 #include "tests/standin/memory.h"
 #include "tests/standin/streams.h"
 
@@ -19,15 +19,48 @@ static Span extent(const CUDA_MEMCPY3D *copy, const CUmemcpy3DSide *side) {
                        copy->width);
 }
 
+/* Managed memory that a call declares to be the host's is read by the CPU, and otherwise by a GPU.
+ */
+static View operand(const Work *work, int type, const char *start, size_t bytes) {
+    const Region *region = memory_find((uintptr_t)start);
+    if (region &&
+        (region->type == MAPPED || (region->type == MANAGED && type != CU_MEMORYTYPE_HOST))) {
+        View view = memory_view(span_of(start, bytes), work->stream->context->device);
+        if (!view.bytes)
+            misuse("a copy met %p, which is not mapped for its GPU", (const void *)start);
+        return view;
+    }
+    return (View){(char *)(uintptr_t)start, bytes, region ? region->location : CU_DEVICE_CPU};
+}
+
+static void copy_row(const Work *work, const char *to, const char *from, size_t bytes) {
+    while (bytes) {
+        View source = operand(work, work->copy.from.type, from, bytes);
+        View target = operand(work, work->copy.to.type, to, source.size);
+        memmove(target.bytes, source.bytes, target.size);
+        count_transfer(source.location, target.location, target.size);
+        to += target.size;
+        from += target.size;
+        bytes -= target.size;
+    }
+}
+
 static bool run_copy(Work *work) {
     const CUDA_MEMCPY3D *copy = &work->copy;
     for (size_t z = 0; z < copy->depth; z++)
         for (size_t y = 0; y < copy->height; y++)
-            memmove(origin(&copy->to) + (z * copy->to.height + y) * copy->to.pitch,
-                    origin(&copy->from) + (z * copy->from.height + y) * copy->from.pitch,
-                    copy->width);
+            copy_row(work, origin(&copy->to) + (z * copy->to.height + y) * copy->to.pitch,
+                     origin(&copy->from) + (z * copy->from.height + y) * copy->from.pitch,
+                     copy->width);
     free(work->data);
     return true;
+}
+
+/* A range may run through handles that are mapped side by side, but out of nothing else. */
+static bool is_within(const Region *region, uintptr_t end) {
+    while (region && region->type == MAPPED && end > region->span.end)
+        region = memory_find(region->span.end);
+    return region && end <= region->span.end;
 }
 
 /* Sets `*type` to -1 for pageable memory. */
@@ -36,7 +69,7 @@ static CUresult classify(const CUDA_MEMCPY3D *copy, const CUmemcpy3DSide *side, 
     const Region *region = memory_find(span.start);
     memory_check_fresh(region, span.start);
     *type = region ? (int)region->type : -1;
-    bool valid = region ? span.end <= region->span.end : side->type != CU_MEMORYTYPE_DEVICE;
+    bool valid = region ? is_within(region, span.end) : side->type != CU_MEMORYTYPE_DEVICE;
     return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -60,7 +93,7 @@ static CUresult transfer(CUDA_MEMCPY3D copy, Stream *stream, bool async) {
                                           .height = copy.from.height};
         work.uses[1] = (Span){0};
     }
-    bool managed = to == MANAGED || from == MANAGED;
+    bool managed = to == MANAGED || from == MANAGED || to == MAPPED || from == MAPPED;
     bool waits =
         to < 0 || from < 0 ||
         (!managed && (async ? to != DEVICE && from != DEVICE : to != DEVICE || from != DEVICE));
@@ -138,13 +171,16 @@ STREAM_API(cuMemcpy3DBatchAsync_v2, _ptsz,
 #endif
 
 static bool run_fill(Work *work) {
-    memset((void *)work->uses[0].start, work->arguments[0], span_size(work->uses[0]));
+    for (Span rest = work->uses[0]; span_size(rest);) {
+        View view = operand(work, CU_MEMORYTYPE_DEVICE, (const char *)rest.start, span_size(rest));
+        memset(view.bytes, work->arguments[0], view.size);
+        rest.start += view.size;
+    }
     return true;
 }
 
 STREAM_API(cuMemsetD8_v2, _ptds, (uintptr_t to, uint8_t value, size_t bytes), (to, value, bytes)) {
-    const Region *region = memory_find(to);
-    if (!region || to + bytes > region->span.end)
+    if (!is_within(memory_find(to), to + bytes))
         return CUDA_ERROR_INVALID_VALUE;
     return streams_submit(streams_resolve(NULL, default_stream),
                           (Work){run_fill, {{to, to + bytes}}, .arguments = {(char)value}});

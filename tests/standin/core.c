@@ -1,6 +1,6 @@
 #include "tests/standin/core.h"
 
-#include "tests/standin/memory.h"
+#include "tests/standin/paging.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -68,8 +68,22 @@ void count(const char *name, size_t amount) {
     *total_of(name, true) += amount;
 }
 
+void take_time(size_t microseconds) {
+    for (uint64_t end = clock_now() + microseconds * MICROSECOND; clock_now() < end;)
+        continue;
+}
+
+void count_transfer(CUdevice from, CUdevice to, size_t bytes) {
+    if ((from < 0) == (to < 0))
+        return;
+    count(to < 0 ? "down bytes" : "up bytes", bytes);
+    take_time(bytes * setting("LINK_MICROSECONDS", 0) / MIB);
+}
+
 EXPORT size_t standin_count(const char *name) {
     lock();
+    if (strstr(name, " bytes"))
+        paging_settle();
     size_t total = *total_of(name, false);
     unlock();
     return total;
@@ -125,12 +139,32 @@ CUresult enter(const char *name, Needs needs, const void *caller) {
         return CUDA_SUCCESS;
     if (!current_context())
         return CUDA_ERROR_INVALID_CONTEXT;
+    wait_for_reader(current_context());
     return current_context()->alive ? sticky_error : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 void leave(const CUresult *unused) {
     (void)unused;
     unlock();
+}
+
+void read_program(void *to, const void *from, size_t bytes) {
+    Context *context = current_context();
+    if (context)
+        context->reader = &in_callback;
+    unlock();
+    memcpy(to, from, bytes);
+    lock();
+    if (context)
+        context->reader = NULL;
+}
+
+void wait_for_reader(const Context *context) {
+    while (context->reader && context->reader != &in_callback) {
+        unlock();
+        sched_yield();
+        lock();
+    }
 }
 
 static void *allocate_large(void *unused) {
@@ -224,9 +258,10 @@ API(cuGetErrorName, (CUresult error, const char **name)) {
         const char *name;
     } names[] = {
 #define NAMED(error) {error, #error}
-        NAMED(CUDA_ERROR_INVALID_VALUE),   NAMED(CUDA_ERROR_OUT_OF_MEMORY),
-        NAMED(CUDA_ERROR_NOT_INITIALIZED), NAMED(CUDA_ERROR_NO_DEVICE),
-        NAMED(CUDA_ERROR_ILLEGAL_ADDRESS), NAMED(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH),
+        NAMED(CUDA_ERROR_INVALID_VALUE),          NAMED(CUDA_ERROR_OUT_OF_MEMORY),
+        NAMED(CUDA_ERROR_NOT_INITIALIZED),        NAMED(CUDA_ERROR_NO_DEVICE),
+        NAMED(CUDA_ERROR_NOT_SUPPORTED),          NAMED(CUDA_ERROR_ILLEGAL_ADDRESS),
+        NAMED(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH),
     };
     *name = NULL;
     for (size_t i = 0; i < COUNT_OF(names); i++)

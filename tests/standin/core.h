@@ -9,6 +9,7 @@ typedef struct CUctx_st {
     CUdevice device;
     bool alive;
     int retains;
+    const void *reader; /* a thread that is reading the program's memory under its lock */
     CUstream legacy, markers;
 } Context;
 
@@ -19,6 +20,12 @@ size_t setting(const char *name, size_t otherwise);
 
 void note_in_log(const char *what, int detail);
 void count(const char *name, size_t amount);
+
+/* Counts bytes that go from one place to another, if that is over the link. */
+void count_transfer(CUdevice from, CUdevice to, size_t bytes);
+
+/* For the tests in which the shim goes by the clock. */
+void take_time(size_t microseconds);
 
 extern CUresult sticky_error;
 
@@ -60,6 +67,11 @@ void leave(const CUresult *unused);
 Context *current_context(void);
 int device_count(void);
 bool device_has(const char *mask_name, CUdevice device);
+
+/* Copies from the program's memory, which may fault. The real driver then holds only the lock of
+ * the current context, so calls on that wait, and calls on other contexts go on. */
+void read_program(void *to, const void *from, size_t bytes);
+void wait_for_reader(const Context *context);
 
 /* Allocates large blocks, as the real driver does under its lock and on its threads. */
 void allocate_like_the_driver(void);

@@ -1,16 +1,29 @@
 #include "tests/standin/kernels.h"
 
-#include "shim/base/image.h"
 #include "tests/kernels.h"
 #include "tests/standin/memory.h"
+#include "tests/standin/regions.h"
 
-#include <link.h>
-#include <stdio.h>
-
-static bool can_use(const Work *work, const void *start, size_t bytes) {
-    if (!sticky_error && !memory_reachable(span_of(start, bytes), work->stream->context->device))
+/* The first part of the range. It is empty after a fault. */
+static View use(const Work *work, const void *start, size_t bytes) {
+    View view = sticky_error
+                    ? (View){0}
+                    : memory_view_for_kernel(span_of(start, bytes), work->stream->context->device);
+    if (!view.bytes && !sticky_error)
         sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
-    return !sticky_error;
+    return view.bytes ? view : (View){0};
+}
+
+/* After a fault every word is this one, which is zero when it is read. */
+static void *word_at(const Work *work, const void *address, size_t bytes) {
+    static uint64_t nowhere;
+    char *word = use(work, address, bytes).bytes;
+    nowhere = 0;
+    return word ? (void *)word : &nowhere;
+}
+
+static void *pointer_at(const Work *work, const void *address) {
+    return *(void **)word_at(work, address, sizeof(void *));
 }
 
 static void *argument(const Work *work, size_t offset) {
@@ -19,12 +32,16 @@ static void *argument(const Work *work, size_t offset) {
     return value;
 }
 
+static void add_one_to(const Work *work, const char *words, unsigned number) {
+    const char *end = words + number * sizeof(unsigned);
+    for (View view; words < end && (view = use(work, words, (size_t)(end - words))).size;
+         words += view.size)
+        for (size_t i = 0; i < view.size / sizeof(unsigned); i++)
+            ((unsigned *)(void *)view.bytes)[i]++;
+}
+
 static bool add_one_at(const Work *work, size_t offset) {
-    unsigned *words = argument(work, offset);
-    unsigned number = (unsigned)(uintptr_t)argument(work, offset + 8);
-    if (can_use(work, words, number * sizeof *words))
-        for (unsigned i = 0; i < number; i++)
-            words[i]++;
+    add_one_to(work, argument(work, offset), (unsigned)(uintptr_t)argument(work, offset + 8));
     return true;
 }
 
@@ -36,20 +53,42 @@ static bool add_one_in(Work *work) {
     return add_one_at(work, offsetof(Bundle, words));
 }
 
+static bool add_one_to_rows(Work *work) {
+    const Matrix *matrix = argument(work, 0);
+    char **rows = pointer_at(work, &matrix->rows);
+    unsigned row_count = *(unsigned *)word_at(work, &matrix->row_count, sizeof(unsigned));
+    unsigned width = *(unsigned *)word_at(work, &matrix->width, sizeof(unsigned));
+    for (unsigned row = 0; row < row_count; row++)
+        add_one_to(work, pointer_at(work, rows + row), width);
+    return true;
+}
+
 static bool chase(Work *work) {
     uint64_t total = 0;
-    for (const Node *node = argument(work, 0);
-         node && can_use(work, node, sizeof *node) && can_use(work, node->value, sizeof total);
-         node = node->next)
-        total += *node->value;
-    if (can_use(work, argument(work, 8), sizeof total))
-        *(uint64_t *)argument(work, 8) = total;
+    for (const Node *node = argument(work, 0); node; node = pointer_at(work, &node->next))
+        total += *(uint64_t *)word_at(work, pointer_at(work, &node->value), sizeof total);
+    *(uint64_t *)word_at(work, argument(work, 8), sizeof total) = total;
     return true;
 }
 
 static bool wait_for(Work *work) {
-    volatile unsigned *flag = argument(work, 0);
-    return !can_use(work, argument(work, 0), sizeof *flag) || *flag;
+    return *(volatile unsigned *)word_at(work, argument(work, 0), sizeof(unsigned)) || sticky_error;
+}
+
+void kernels_merge(char *to, const char *after, const char *before, size_t bytes) {
+    for (size_t i = 0; i < bytes; i++)
+        if (after[i] != before[i])
+            to[i] = after[i];
+}
+
+/* The shim's own kernel. */
+static bool merge_changes(Work *work) {
+    size_t bytes = (size_t)argument(work, 16);
+    char *to = use(work, argument(work, 0), bytes).bytes;
+    const char *after = use(work, argument(work, 8), 2 * bytes).bytes;
+    if (to && after)
+        kernels_merge(to, after, after + bytes, bytes);
+    return true;
 }
 
 static bool ignore(Work *work) {
@@ -57,44 +96,17 @@ static bool ignore(Work *work) {
     return true;
 }
 
-static int note_bias(struct dl_phdr_info *info, size_t size, void *bias) {
-    (void)size;
-    *(uintptr_t *)bias = info->dlpi_addr;
-    return 1;
-}
-
-/* GCC also compiles each region for the host: main$_omp_fn$0 is main._omp_fn.0 there. */
-static void *host_version(const char *kernel) {
-    static Image program;
-    if (!program.bytes && !image_open(&program, "/proc/self/exe"))
-        misuse("cannot read the program");
-    char name[128];
-    snprintf(name, sizeof name, "%s", kernel);
-    for (char *at = name; (at = strchr(at, '$'));)
-        *at = '.';
-    uintptr_t bias = 0;
-    dl_iterate_phdr(note_bias, &bias);
-    const Elf64_Shdr *table = image_section(&program, ".symtab");
-    const Elf64_Sym *symbols = (const void *)(program.bytes + table->sh_offset);
-    const char *names = program.bytes + program.sections[table->sh_link].sh_offset;
-    for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++)
-        if (!strcmp(names + symbols[i].st_name, name))
-            return (void *)(bias + symbols[i].st_value);
-    misuse("the program has no host version of %s", kernel);
-}
-
-/* It runs on the stand-in's device memory, so a missing or stale copy gives a wrong result. */
-static bool run_region(Work *work) {
-    run_on_driver_thread(host_version(work->kernel->name), argument(work, 0));
-    return true;
-}
-
 const KernelType *kernels_type(const char *name) {
-    static const KernelType region = {"", run_region, {8}};
+    static const KernelType region = {"", regions_run, {8}};
     static const KernelType types[] = {
-        {"add_one", add_one, {8, 4}},  {"add_one_in", add_one_in, {sizeof(Bundle)}},
-        {"chase", chase, {8, 8}},      {"wait_for", wait_for, {8}},
-        {"ignore", ignore, {8, 8, 8}}, {"ignore_wide", ignore, {WIDE_ARGUMENT_BYTES}},
+        {"add_one", add_one, {8, 4}},
+        {"add_one_in", add_one_in, {sizeof(Bundle)}},
+        {"add_one_to_rows", add_one_to_rows, {8}},
+        {"umshim_merge_changes", merge_changes, {8, 8, 8}},
+        {"chase", chase, {8, 8}},
+        {"wait_for", wait_for, {8}},
+        {"ignore", ignore, {8, 8, 8}},
+        {"ignore_wide", ignore, {WIDE_ARGUMENT_BYTES}},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (!strcmp(name, types[i].name))

@@ -16,5 +16,8 @@ typedef struct CUfunc_st {
     CUmodule module;        /* null once that is unloaded */
 } Kernel;
 
+/* Stores the bytes of `after` that differ from `before`. */
+void kernels_merge(char *to, const char *after, const char *before, size_t bytes);
+
 /* One of tests/kernels.h. Any other name is taken for one of GCC's offloaded regions. */
 const KernelType *kernels_type(const char *name);

@@ -10,8 +10,11 @@ static Kernel kernels[1024];
 API(cuModuleLoadData, (CUmodule * module, const void *image)) {
     ENTER(NEEDS_CONTEXT);
     allocate_like_the_driver();
+    if (!image)
+        return CUDA_ERROR_INVALID_VALUE;
     *module = malloc(1);
-    return image ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    read_program(*module, image, 1);
+    return CUDA_SUCCESS;
 }
 
 API(cuModuleUnload, (CUmodule module)) {
@@ -83,9 +86,9 @@ QUERIES(cuKernel, true)
 static Work work_of(Kernel *kernel, void **parameters, void **extra) {
     Work work = {kernel->type->run, .kernel = kernel};
     for (size_t i = 0; parameters && kernel->type->sizes[i]; i++)
-        memcpy(work.arguments + offset_of(kernel, i), parameters[i], kernel->type->sizes[i]);
+        read_program(work.arguments + offset_of(kernel, i), parameters[i], kernel->type->sizes[i]);
     if (extra)
-        memcpy(work.arguments, extra[1], *(size_t *)extra[3]);
+        read_program(work.arguments, extra[1], *(size_t *)extra[3]);
     uintptr_t first = 0;
     memcpy(&first, work.arguments, sizeof first);
     if (!starts_with(kernel->name, "ignore"))
@@ -133,12 +136,39 @@ API(cuGraphGetNodes, (CUgraph graph, CUgraphNode *nodes, size_t *number)) {
 
 API(cuGraphNodeGetType, (const Work *node, int *type)) {
     ENTER(NEEDS_INIT);
-    *type = node->kernel ? CU_GRAPH_NODE_TYPE_KERNEL : 1;
+    *type = node->kernel          ? CU_GRAPH_NODE_TYPE_KERNEL
+            : node->host_function ? CU_GRAPH_NODE_TYPE_HOST
+                                  : 1;
     return CUDA_SUCCESS;
 }
 
 API(cuGraphChildGraphNodeGetGraph, (void)) {
     return CUDA_ERROR_INVALID_VALUE; /* A capture makes none. */
+}
+
+API(cuGraphHostNodeGetParams, (const Work *node, CUDA_HOST_NODE_PARAMS *described)) {
+    ENTER(NEEDS_INIT);
+    *described = (CUDA_HOST_NODE_PARAMS){node->host_function, node->data};
+    return CUDA_SUCCESS;
+}
+
+API(cuGraphHostNodeSetParams, (Work * node, const CUDA_HOST_NODE_PARAMS *described)) {
+    ENTER(NEEDS_INIT);
+    node->host_function = described->function;
+    node->data = described->data;
+    return CUDA_SUCCESS;
+}
+
+static Work *instance_of(const Graph *executable, const Work *node) {
+    Work *work = executable->first;
+    while (work->node != node)
+        work = work->next;
+    return work;
+}
+
+API(cuGraphExecHostNodeSetParams,
+    (Graph * executable, const Work *node, const CUDA_HOST_NODE_PARAMS *described)) {
+    return cuGraphHostNodeSetParams(instance_of(executable, node), described);
 }
 
 #if STANDIN_VERSION >= 12000
@@ -153,18 +183,25 @@ API(cuGraphKernelNodeGetParams_v2, (Work * node, CUDA_KERNEL_NODE_PARAMS *descri
 }
 
 API(cuGraphExecKernelNodeSetParams_v2,
-    (CUgraphExec executable, Work *node, const CUDA_KERNEL_NODE_PARAMS *described)) {
+    (Graph * executable, Work *node, const CUDA_KERNEL_NODE_PARAMS *described)) {
     ENTER(NEEDS_INIT);
-    Work *following = node->next;
-    *node = work_of(described->function, described->parameters, described->extra);
-    node->next = following;
-    return executable ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    Work *instance = instance_of(executable, node);
+    Work *following = instance->next;
+    *instance = work_of(described->function, described->parameters, described->extra);
+    instance->node = node;
+    instance->next = following;
+    return CUDA_SUCCESS;
 }
 #endif
 
 API(cuGraphInstantiateWithFlags, (Graph * *executable, CUgraph graph, uint64_t flags)) {
     ENTER(NEEDS_CONTEXT);
-    *executable = graph;
+    *executable = calloc(1, sizeof **executable);
+    Work **end = &(*executable)->first;
+    for (Work *node = graph->first; node; node = node->next, end = &(*end)->next) {
+        *end = memcpy(malloc(sizeof *node), node, sizeof *node);
+        (*end)->node = node;
+    }
     return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 

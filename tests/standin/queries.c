@@ -1,33 +1,31 @@
 /* Pointer queries, and hints. */
-#include "tests/standin/memory.h"
+#include "tests/standin/paging.h"
 #include "tests/standin/streams.h"
 
 static StandinPrefetch prefetches[4096];
 static size_t prefetch_count;
 
 static void put_attribute(const Region *region, uintptr_t pointer, int which, void *value) {
-    static const int types[] = {[DEVICE] = CU_MEMORYTYPE_DEVICE,
-                                [MANAGED] = CU_MEMORYTYPE_DEVICE,
-                                [PINNED] = CU_MEMORYTYPE_HOST,
-                                [REGISTERED] = CU_MEMORYTYPE_HOST};
+    bool on_gpu = region && (region->type == MANAGED || region->location >= 0);
+    bool has_host_pointer = !region || (region->type != DEVICE && region->type != MAPPED);
     switch (which) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         *(Context **)value = region ? region->owner : NULL;
         break;
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        *(int *)value = region ? types[region->type] : 0;
+        *(int *)value = on_gpu ? CU_MEMORYTYPE_DEVICE : region ? CU_MEMORYTYPE_HOST : 0;
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         *(uintptr_t *)value = region ? pointer : 0;
         break;
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-        *(uintptr_t *)value = region && region->type == DEVICE ? 0 : pointer;
+        *(uintptr_t *)value = has_host_pointer ? pointer : 0;
         break;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
         *(int *)value = region && region->type == MANAGED;
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        *(int *)value = region ? region->owner->device : -2;
+        *(int *)value = !region ? -2 : region->owner ? region->owner->device : 0;
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
@@ -70,7 +68,7 @@ API(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *bytes, CUdeviceptr po
 API(cuMemHostGetDevicePointer_v2, (CUdeviceptr * pointer, uintptr_t host, unsigned flags)) {
     ENTER(NEEDS_CONTEXT);
     const Region *region = memory_find(host);
-    if (flags || !region || region->type < PINNED)
+    if (flags || !region || (region->type != PINNED && region->type != REGISTERED))
         return CUDA_ERROR_INVALID_VALUE;
     *pointer = host;
     return CUDA_SUCCESS;
@@ -79,7 +77,7 @@ API(cuMemHostGetDevicePointer_v2, (CUdeviceptr * pointer, uintptr_t host, unsign
 API(cuMemHostGetFlags, (unsigned *flags, uintptr_t host)) {
     ENTER(NEEDS_CONTEXT);
     const Region *region = memory_find(host);
-    if (!region || region->type < PINNED)
+    if (!region || (region->type != PINNED && region->type != REGISTERED))
         return CUDA_ERROR_INVALID_VALUE;
     *flags = region->flags | CU_MEMHOST_DEVICEMAP;
     return CUDA_SUCCESS;
@@ -93,6 +91,12 @@ static CUresult check_hint(uintptr_t start, size_t bytes, CUdevice device) {
                                                               : CUDA_SUCCESS;
 }
 
+static bool run_prefetch(Work *work) {
+    paging_prefetch(memory_find(work->uses[0].start), work->uses[0],
+                    (CUdevice)(intptr_t)work->data);
+    return true;
+}
+
 static CUresult prefetch(StandinPrefetch hint, CUstream default_stream) {
     Stream *stream = streams_resolve(hint.stream, default_stream);
     CUresult error = check_hint(hint.start, hint.bytes, hint.device);
@@ -100,7 +104,9 @@ static CUresult prefetch(StandinPrefetch hint, CUstream default_stream) {
         return error;
     if (prefetch_count < COUNT_OF(prefetches))
         prefetches[prefetch_count++] = hint;
-    return streams_submit(stream, (Work){.uses = {{hint.start, hint.start + hint.bytes}}});
+    return streams_submit(stream, (Work){run_prefetch,
+                                         {{hint.start, hint.start + hint.bytes}},
+                                         .data = (void *)(intptr_t)hint.device});
 }
 
 EXPORT const StandinPrefetch *standin_prefetch(size_t index) {
@@ -116,7 +122,10 @@ STREAM_API(cuMemPrefetchAsync, _ptsz,
 API(cuMemAdvise, (CUdeviceptr start, size_t bytes, int advice, CUdevice device)) {
     ENTER(NEEDS_CONTEXT);
     count("advice", 1);
-    return advice ? check_hint(start, bytes, device) : CUDA_ERROR_INVALID_VALUE;
+    CUresult error = advice ? check_hint(start, bytes, device) : CUDA_ERROR_INVALID_VALUE;
+    if (!error)
+        paging_advise(memory_find(start), (Span){start, start + bytes}, advice, device);
+    return error;
 }
 
 #if STANDIN_VERSION >= 12020

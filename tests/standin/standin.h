@@ -5,6 +5,11 @@
  *   STANDIN_GPU_MIB=N          memory of each (4096)
  *   STANDIN_NO_MANAGED, STANDIN_NO_CONCURRENT, STANDIN_NO_SAME_POINTER, STANDIN_PAGEABLE
  *                              each a bit mask of the GPUs that differ
+ *   STANDIN_NO_PEERS=1         no GPU reaches another's memory
+ *   STANDIN_NO_HOST_HANDLES=1  cuMemCreate refuses host memory
+ *   STANDIN_UNMAP_TAKES_CPU_SIDE=1   cuMemUnmap always unmaps for the CPU too
+ *   STANDIN_LINK_MICROSECONDS=N, STANDIN_REMOTE_MICROSECONDS=N
+ *                              the time of a MiB moved over the link, or read there by a kernel
  *   STANDIN_INIT_ERROR=N       what cuInit returns
  *   STANDIN_FAIL_CALL=N        the Nth call that comes from the shim fails
  *   STANDIN_FAIL_NAME=NAME     so does each such call whose name starts so
@@ -16,8 +21,16 @@
 
 #include <stdbool.h>
 
-/* Calls of that function; also "all", "copied bytes" and "device bytes". */
+/* Calls of that function, or "all" calls; or one of these:
+ *   "up bytes", "down bytes"   moved or copied over the link
+ *   "paged bytes"              of managed memory that a GPU took by faulting on it
+ *   "remote bytes"             of host memory that kernels used where it is
+ *   "copied bytes", "device bytes"   in all copies, and in all cuMemAlloc calls
+ *   "handle bytes"             in the handles that exist now */
 size_t standin_count(const char *name);
+
+/* How much of the range is in that GPU's memory now. */
+size_t standin_bytes_on(const void *start, size_t bytes, CUdevice device);
 
 typedef struct {
     uintptr_t start;

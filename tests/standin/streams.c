@@ -161,6 +161,17 @@ void streams_end_captures(const Context *context) {
             capturing[i] = NULL;
 }
 
+void streams_run_kernels(void) {
+    for (uint64_t tried = 0;;) {
+        const Work *work = queue;
+        while (work && (work->serial <= tried || !work->kernel))
+            work = work->next;
+        if (!work)
+            return;
+        advance(tried = work->serial);
+    }
+}
+
 bool streams_use(Span span) {
     for (const Work *work = queue; work; work = work->next)
         if (span_overlaps(work->uses[0], span) || span_overlaps(work->uses[1], span))
@@ -215,7 +226,7 @@ static void call_back(void *data) {
     if (work->callback)
         work->callback(work->stream, sticky_error, work->data);
     else
-        (*(void (*const *)(void *))(const void *)work->arguments)(work->data);
+        work->host_function(work->data);
 }
 
 static bool run_callback(Work *work) {
@@ -233,9 +244,8 @@ STREAM_API(cuStreamAddCallback, _ptsz,
 
 STREAM_API(cuLaunchHostFunc, _ptsz, (CUstream stream, void (*function)(void *), void *data),
            (stream, function, data)) {
-    Work work = {run_callback, .data = data};
-    memcpy(work.arguments, &function, sizeof function);
-    return streams_submit(streams_resolve(stream, default_stream), work);
+    return streams_submit(streams_resolve(stream, default_stream),
+                          (Work){run_callback, .host_function = function, .data = data});
 }
 
 API(cuEventCreate, (CUevent * event, unsigned flags)) {
@@ -279,6 +289,7 @@ API(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags)) {
 #if STANDIN_VERSION >= 12050
 API(cuCtxRecordEvent, (CUcontext context, CUevent event)) {
     ENTER(NEEDS_INIT);
+    wait_for_reader(context);
     CUresult error = refuse_if_context_captured(context);
     if (!error)
         alive(event)->serial = mark_context(context);

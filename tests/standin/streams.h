@@ -11,9 +11,12 @@ typedef struct Work {
     Span uses[2];
     CUfunction kernel;
     CUstreamCallback callback;
+    void (*host_function)(void *data);
     void *data;
     CUDA_MEMCPY3D copy;
     _Alignas(8) char arguments[1024];
+
+    struct Work *node; /* in an executable graph: what it was made from */
 
     Stream *stream;
     uint64_t serial;
@@ -45,6 +48,9 @@ CUresult streams_submit(Stream *stream, Work work);
 CUresult streams_finish(Stream *stream);
 void streams_finish_context(Context *context);
 void streams_end_captures(const Context *context);
+
+/* Lets the queued kernels run as far as they can. */
+void streams_run_kernels(void);
 
 /* Whether any queued work uses `span`. */
 bool streams_use(Span span);
