@@ -33,6 +33,14 @@ CUresult devices_describe(CUdevice device, Abilities *abilities) {
     return narrow(device, abilities);
 }
 
+bool devices_are_peers(int count) {
+    int can = 1;
+    for (int pair = 0; can && pair < count * count; pair++)
+        if (pair / count != pair % count && cu.device_is_peer(&can, pair / count, pair % count))
+            can = 0;
+    return can;
+}
+
 CUresult devices_survey(int *count, Abilities *common) {
     CUresult error = cu.device_count(count);
     if (!error && *count == 0)

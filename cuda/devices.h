@@ -17,5 +17,8 @@ typedef struct {
 
 CUresult devices_describe(CUdevice device, Abilities *abilities);
 
+/* Whether each of the first `count` can reach the memory of all the others. */
+bool devices_are_peers(int count);
+
 /* Counts the devices and finds the abilities that all of them have. */
 CUresult devices_survey(int *count, Abilities *common);

@@ -9,6 +9,7 @@ typedef enum {
     PAGE_LOCKED = 4,   /* it counts against UMSHIM_PIN_LIMIT, rather than UMSHIM_LIMIT */
     MOVES = 8,         /* it may be on a GPU, and the driver copies it as it does device memory */
     DEMAND_PAGED = 16, /* the driver moves it on its own too, unseen by the shim */
+    SHIM_PAGED = 32,   /* only the shim moves it, in pieces of whole granules */
 } Trait;
 
 typedef enum {

@@ -13,15 +13,16 @@ $(BUILD)/standin/%/libcuda.so.1: $(STANDIN_SOURCES) $(wildcard tests/standin/*.h
 	$(CC) $(TEST_CFLAGS) -O1 -DSTANDIN_VERSION=$* -fPIC -shared -fvisibility=hidden \
 		-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,defs,-z,now -o $@ $(STANDIN_SOURCES)
 
-KINDS := $(if $(filter 1,$(MANAGED)),managed) pinned registered
+KINDS := $(if $(filter 1,$(MANAGED)),managed) migrating pinned registered
 LINK_DRIVER := -L$(dir $(STANDIN)) -Wl,--no-as-needed -l:libcuda.so.1
 
 $(T)/%.o: tests/%.c $(FLAGS_STAMP)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -MMD -MP -c -o $@ $<
 
+HARNESS := $(addprefix $(T)/harness/,cases.o gpu.o whereabouts.o)
 PRELOAD_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/preload/*.c))
-$(PRELOAD_TESTS): %: %.o $(T)/harness/cases.o $(T)/harness/gpu.o | $(STANDIN)
+$(PRELOAD_TESTS): %: %.o $(HARNESS) | $(STANDIN)
 	$(CC) $(CFLAGS) -o $@ $^ $(LINK_DRIVER)
 
 # CUDA 13 refuses GCC 12's default, sm_35.
@@ -35,7 +36,7 @@ TEST_CXXFLAGS = -std=c++17 -I. -Wall -Wextra $(if $(WERROR),-Werror) $(CFLAGS)
 TEST_FFLAGS = -Wall -Wno-uninitialized -Wno-maybe-uninitialized $(if $(WERROR),-Werror) $(CFLAGS) -J$(@D)
 
 OFFLOAD_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/offload/*.c))
-$(OFFLOAD_TESTS): $(T)/%: tests/%.c tests/offload/offload.h $(T)/harness/cases.o $(T)/harness/gpu.o
+$(OFFLOAD_TESTS): $(T)/%: tests/%.c tests/offload/offload.h $(HARNESS)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(call offload_model,$(@F)) -o $@ $(filter %.c %.o,$^)
 

@@ -21,7 +21,8 @@ enum umshim_memory {
     UMSHIM_KIND_UNREGISTERED = 1,
     UMSHIM_KIND_REGISTERED = 2,
     UMSHIM_KIND_PINNED = 3,
-    UMSHIM_KIND_MANAGED = 4
+    UMSHIM_KIND_MANAGED = 4,
+    UMSHIM_KIND_MIGRATING = 5
 };
 
 /* The values of CUDA's CUmem_advise. */
@@ -61,7 +62,7 @@ UMSHIM_FUNCTION(int, umshim_kind, (const void *pointer), (pointer), UMSHIM_KIND_
 UMSHIM_FUNCTION(int, umshim_set, (const char *name, const char *value), (name, value),
                 UMSHIM_ABSENT)
 
-/* `stream` is a cudaStream_t or CUstream. Memory that is not managed stays where it is. */
+/* `stream` is a cudaStream_t or CUstream. Memory of a kind that cannot move stays put. */
 UMSHIM_FUNCTION(int, umshim_prefetch, (const void *pointer, size_t bytes, int device, void *stream),
                 (pointer, bytes, device, stream), UMSHIM_ABSENT)
 

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 typedef struct {
@@ -30,6 +31,23 @@ static bool parse_line(char *line, void *data) {
 void maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data) {
     MapsWalk walk = {visit, data};
     lines_each("/proc/self/maps", parse_line, &walk);
+}
+
+bool maps_read(void *to, uintptr_t from, size_t bytes) {
+    return process_vm_readv(getpid(), &(struct iovec){to, bytes}, 1,
+                            &(struct iovec){(void *)from, bytes}, 1, 0) == (ssize_t)bytes;
+}
+
+bool maps_any_present(int page_table, uintptr_t start, size_t bytes) {
+    uint64_t entries[512];
+    size_t page = (size_t)getpagesize();
+    ssize_t got =
+        pread(page_table, entries, size_min(bytes / page * sizeof *entries, sizeof entries),
+              (off_t)(start / page * sizeof *entries));
+    for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
+        if (entries[i] >> 63)
+            return true;
+    return false;
 }
 
 void *maps_create(size_t bytes, size_t alignment) {

@@ -13,5 +13,13 @@ typedef struct {
 /* In address order, until `visit` returns false. Allocates nothing. */
 void maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data);
 
+/* Copies from an address that may not be readable. */
+bool maps_read(void *to, uintptr_t from, size_t bytes);
+
+#define MAPS_PAGE_TABLE "/proc/self/pagemap"
+
+/* Whether the CPU has any of these pages mapped, up to 2 MiB. `page_table` is that file, open. */
+bool maps_any_present(int page_table, uintptr_t start, size_t bytes);
+
 /* Fresh zero pages at an aligned address, or null. */
 void *maps_create(size_t bytes, size_t alignment);

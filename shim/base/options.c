@@ -88,8 +88,9 @@ bool options_set(Option which, const char *text, ErrorText *complaint) {
         !values_parse(info->type, info->words, *clean ? clean : info->default_text, &value))
         return reject(which, clean, complaint);
     if (!UMSHIM_MANAGED && which == OPTION_MEMORY && !strcasecmp(clean, "managed")) {
-        *complaint = (ErrorText){OPTION_PREFIX "MEMORY: this build has no managed memory (it was "
-                                               "made with MANAGED=0); use registered or pinned"};
+        *complaint =
+            (ErrorText){OPTION_PREFIX "MEMORY: this build has no managed memory (it was "
+                                      "made with MANAGED=0); use migrating, registered or pinned"};
         return false;
     }
     if (info->type == VALUE_PATH && value == VALUE_FILE && image_is_program(clean)) {

@@ -6,9 +6,9 @@
 #include "shim/blocks/block_map.h"
 
 /* A record is one word: size, offset within its unit, marks. */
-#define OFFSET_SHIFT 8
-#define SIZE_SHIFT 20
-#define MARKS_MASK 0xffU
+#define OFFSET_SHIFT 10
+#define SIZE_SHIFT 22
+#define MARKS_MASK ((1U << OFFSET_SHIFT) - 1)
 
 #define WORD_BITS 64
 
@@ -84,7 +84,7 @@ void allocation_resize(const Allocation *allocation, size_t size) {
     note_size(allocation->block->chunk_index, size);
     uint64_t kept = RELAXED_LOAD(allocation->record) & ((1U << SIZE_SHIFT) - 1);
     RELAXED_STORE(allocation->record,
-                  (uint64_t)size << SIZE_SHIFT | (kept & ~(uint64_t)MARK_PREFETCHED));
+                  (uint64_t)size << SIZE_SHIFT | (kept & ~(uint64_t)MARKS_OF_PLACEMENT));
 }
 
 void allocation_remove(const Allocation *allocation) {
@@ -152,6 +152,18 @@ bool allocation_mark(const Allocation *allocation, unsigned marks) {
     uint64_t record = RELAXED_LOAD(allocation->record);
     while (record && (record & marks) != marks)
         if (atomic_compare_exchange_weak(allocation->record, &record, record | marks))
+            return true;
+    return false;
+}
+
+void allocation_unmark(const Allocation *allocation, unsigned marks) {
+    *allocation->record &= ~(uint64_t)marks;
+}
+
+bool allocation_any_marked(Span span, unsigned marks) {
+    Block *block = block_map_find(span.start);
+    for (Allocation each = {0}; block && allocation_next(block, span, &each);)
+        if (each.marks & marks)
             return true;
     return false;
 }

@@ -7,15 +7,22 @@
 /* What has happened to an allocation. The marks go when it is freed. */
 enum {
     MARK_LIVE = 1,
-    MARK_PREFETCHED = 2,
-    MARK_STEERED = 4,      /* the program gives its own hints */
-    MARK_WATCHED = 8,      /* another module has notes on it, and must hear of its end */
-    MARK_COPIED = 16,      /* an offload runtime keeps a separate device copy */
-    MARK_PROTECTED = 32,   /* some of its pages may not be writable */
-    MARK_QUARANTINED = 64, /* freed, but kept from reuse */
+    MARK_PLACED = 2,        /* placement has looked at it */
+    MARK_STEERED = 4,       /* the program gives its own hints */
+    MARK_WATCHED = 8,       /* another module has notes on it that go by its address */
+    MARK_COPIED = 16,       /* an offload runtime keeps a separate device copy */
+    MARK_PROTECTED = 32,    /* some of its pages may not be writable */
+    MARK_QUARANTINED = 64,  /* freed, but kept from reuse */
+    MARK_HOST_LOCKED = 128, /* the program has registered it */
+    MARK_SECTIONED = 256,   /* clauses have named a part of it, so a pointer does not mean all */
+    MARK_FOLLOWED = 512,    /* placement has noted the pointers in it */
+
+    MARKS_THAT_PIN = MARK_PROTECTED | MARK_HOST_LOCKED, /* it must stay on the host */
+    MARKS_OF_PLACEMENT = MARK_PLACED | MARK_SECTIONED | MARK_FOLLOWED,
+    MARKS_WATCHED = MARK_WATCHED | MARKS_OF_PLACEMENT,
 };
 
-#define LARGEST_ALLOCATION (((size_t)1 << 43) - 1)
+#define LARGEST_ALLOCATION (((size_t)1 << 42) - 1)
 
 typedef struct {
     Block *block;
@@ -51,6 +58,11 @@ bool allocation_find(uintptr_t address, Allocation *allocation);
 
 /* Returns false if it had all of these marks already, or is gone. */
 bool allocation_mark(const Allocation *allocation, unsigned marks);
+
+void allocation_unmark(const Allocation *allocation, unsigned marks);
+
+/* Whether any allocation that overlaps `span`, which lies in one block, has any of the marks. */
+bool allocation_any_marked(Span span, unsigned marks);
 
 /* Steps `allocation` through those of `block` that overlap `within`. Start with it zeroed. */
 bool allocation_next(Block *block, Span within, Allocation *allocation);

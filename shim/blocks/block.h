@@ -16,6 +16,7 @@ typedef struct {
     MemoryKind kind;
     void *handle; /* the kind's own */
     bool read_only;
+    bool carved; /* it is to be a chunk */
 } BlockMemory;
 
 typedef struct Arena Arena;
@@ -42,8 +43,9 @@ typedef struct Block {
     struct Block *next_idle, *previous_idle;
     uint64_t idle_order; /* nonzero while idle */
     uint64_t idle_stamp;
-    MemoryKind shelf;
+    size_t shelf;
     struct Block *next, *previous;
+    bool carved;      /* it was made to be a chunk */
     bool inherited;   /* fork leaves it to the kernel, since a thread's stack may be here */
     bool file_backed; /* it is a forked child's snapshot on disk */
     bool refused;     /* registering it failed */

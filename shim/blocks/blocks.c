@@ -38,17 +38,17 @@ static bool ensure_spare(void) {
     return true;
 }
 
-Block *blocks_add(char *base, size_t size, MemoryKind kind, void *handle) {
+Block *blocks_add(const BlockMemory *memory) {
     ASSERT_HELD(BLOCKS);
     if (!ensure_spare())
         return NULL;
     Block *block = spare;
-    block->base = base;
-    block->size = size;
-    block->kind = kind;
-    block->handle = handle;
-    block->dirty_end = kind_is(kind, DRIVER_OWNED) ? size : 0;
-    block->used_end = size;
+    block->base = memory->base;
+    block->size = block->used_end = memory->size;
+    block->kind = memory->kind;
+    block->handle = memory->handle;
+    block->carved = memory->carved;
+    block->dirty_end = kind_is(memory->kind, DRIVER_OWNED) ? memory->size : 0;
     block->written_end = block->dirty_end;
     block->inherited = block->file_backed = block->refused = false;
     block->protected = false;

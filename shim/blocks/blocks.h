@@ -14,7 +14,7 @@ Block *blocks_first(void);
 #define FOR_EACH_BLOCK(block) for (Block *block = blocks_first(); (block); (block) = (block)->next)
 
 /* Makes the memory findable. Null if there is no memory for the bookkeeping. */
-Block *blocks_add(char *base, size_t size, MemoryKind kind, void *handle);
+Block *blocks_add(const BlockMemory *memory);
 
 /* The memory is the caller's to release, afterwards. */
 void blocks_remove(Block *block);

@@ -10,6 +10,7 @@
 #include "shim/cli/target.h"
 #include "shim/kinds/budget.h"
 #include "shim/kinds/choice.h"
+#include "shim/kinds/operations.h"
 #include "shim/process/objects.h"
 
 #include <spawn.h>
@@ -58,6 +59,18 @@ static void describe_device(CUdevice device) {
            can.pageable ? mechanism : "no");
 }
 
+static void describe_moving_kinds(const Gpus *gpus) {
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
+        ErrorText why_not;
+        if (kind == chosen.kind || !kind_is(kind, MOVES))
+            continue;
+        if (operations_of(kind)->available(gpus, true, &why_not))
+            printf(INDENT "%s memory can be had too, with --memory\n", kind_infos[kind].name);
+        else
+            printf(INDENT "%s memory cannot be had: %s\n", kind_infos[kind].name, why_not.text);
+    }
+}
+
 static bool describe_gpus(void) {
     Gpus gpus = {0};
     ErrorText obstacle;
@@ -74,8 +87,8 @@ static bool describe_gpus(void) {
         puts("Memory     none: UMSHIM_MEMORY is off");
         return false;
     }
-    printf("Memory     large allocations will be %s memory%s\n", kind_infos[chosen.kind].name,
-           UMSHIM_MANAGED ? "" : " (this build has no managed memory)");
+    printf("Memory     large allocations will be %s memory\n", kind_infos[chosen.kind].name);
+    describe_moving_kinds(&gpus);
     if (gpus.can.pageable)
         puts(INDENT "kernels reach malloc memory here without the shim; it still adds automatic "
                     "prefetch,\n" INDENT

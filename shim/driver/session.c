@@ -5,6 +5,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/driver/call.h"
+#include "shim/driver/events.h"
 #include "shim/observe/counters.h"
 #include "shim/observe/trace.h"
 #include "shim/process/loader_lock.h"
@@ -51,6 +52,11 @@ static void count_start(const char *what, uint64_t began) {
         trace_span("driver", what, began, 0);
 }
 
+static void end(void) {
+    EMIT(exiting);
+    driver_close();
+}
+
 static void start(bool early, KindChooser *choose) {
     uint64_t began = clock_now();
     ErrorText obstacle;
@@ -63,7 +69,7 @@ static void start(bool early, KindChooser *choose) {
         fail(&obstacle);
         return;
     }
-    atexit(driver_close); /* Registered after the driver's handlers, so it runs before them. */
+    atexit(end); /* Registered after the driver's handlers, so it runs before them. */
     count_start("start CUDA", began);
     session_state = SESSION_RUNNING;
     log_line(LOG_INFO, "CUDA started %s, because %s; large allocations are %s memory",

@@ -173,7 +173,7 @@ static Granted carve(Arena *arena, const Request *request) {
 static Fallback grow(Arena *arena, MemoryKind kind, const Request *request, Granted *grant) {
     size_t size = align_up(arena->capacity + page_size, GRANULE);
     Fallback why = FALLBACK_NONE;
-    Block *chunk = pool_take(&(BlockRequest){kind, size, size, size}, &why);
+    Block *chunk = pool_take(&(BlockRequest){kind, size, size, size, true}, &why);
     if (!chunk)
         return why;
     ChunkIndex *chunk_index = allocation_chunk_index(chunk, arena->grain);
@@ -252,7 +252,7 @@ Granted arena_allocate_reserved(const Request *request) {
 
 bool arena_resize(const Allocation *allocation, size_t size) {
     Arena *arena = allocation->block->arena;
-    if (arena != &reserve && size > ARENA_LARGEST)
+    if (arena != &reserve && size > arena_largest(allocation->block->kind))
         return false;
     /* A slab's slot cannot shrink, and would keep its whole size. */
     if (size < allocation->size / 2 && allocation->size < smallest_extent())

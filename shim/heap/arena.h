@@ -9,6 +9,11 @@
 #define ARENA_LARGEST (28 * MIB)
 #define ARENA_LARGEST_ALIGNMENT GRANULE
 
+/* A piece moves with all that is in it, so there an array of any weight gets pieces of its own. */
+static inline size_t arena_largest(MemoryKind kind) {
+    return kind_is(kind, SHIM_PAGED) ? MIB : ARENA_LARGEST;
+}
+
 typedef struct {
     size_t size;
     size_t alignment; /* a power of two, or 0 */

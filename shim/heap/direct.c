@@ -11,7 +11,7 @@
 /* Arrays that all began on a huge page would fight for the same cache sets. */
 #define COLOUR_COUNT 61
 #define COLOUR_STEP (4 * KIB + 256)
-#define COLOUR_ROOM (COLOUR_COUNT * COLOUR_STEP)
+#define LEAST_COLOUR_ROOM (7 * COLOUR_STEP) /* More is used where the last granule has it. */
 
 /* An idle block may be this much too large. */
 #define REUSE_SLACK (256 * MIB)
@@ -23,14 +23,16 @@ static size_t with_headroom(size_t used) {
 
 Granted direct_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     size_t alignment = size_max(request->alignment, 256);
-    size_t used = align_up(request->size + COLOUR_ROOM + alignment, GRANULE);
+    size_t used = align_up(request->size + LEAST_COLOUR_ROOM + alignment, GRANULE);
     size_t fresh = request->growing ? with_headroom(used) : used;
-    Block *block = pool_take(&(BlockRequest){kind, used, fresh, fresh + REUSE_SLACK}, why);
+    size_t slack = used > ARENA_LARGEST ? REUSE_SLACK : used / 4;
+    Block *block = pool_take(&(BlockRequest){kind, used, fresh, fresh + slack}, why);
     if (!block)
         return (Granted){0};
 
     uintptr_t base = (uintptr_t)block->base;
-    size_t colour = (base >> GRANULE_SHIFT) % COLOUR_COUNT * COLOUR_STEP;
+    size_t colours = size_min((used - request->size - alignment) / COLOUR_STEP + 1, COLOUR_COUNT);
+    size_t colour = hash_word(base >> GRANULE_SHIFT, 16) % colours * COLOUR_STEP;
     size_t offset = align_up(base + colour, alignment) - base;
     allocation_add(block, block->base + offset, request->size);
     return (Granted){block->base + offset, block_write(block, offset, request->size)};
@@ -63,7 +65,7 @@ static bool remap(Block *block, size_t used) {
 
 void *direct_resize(const Allocation *allocation, size_t size) {
     Block *block = allocation->block;
-    if (size <= ARENA_LARGEST / 2)
+    if (size <= arena_largest(block->kind) / 2)
         return NULL;
     size_t used = align_up((size_t)(allocation->start - block->base) + size, GRANULE);
     bool resized = used == block->used_end;

@@ -54,15 +54,15 @@ void heap_reserve(void) {
                                                                     : "there is not that much");
 }
 
-static Granted take(MemoryKind kind, const Request *request) {
-    Fallback why = FALLBACK_NONE;
+static Granted take(MemoryKind kind, const Request *request, Fallback *why) {
     if (kind == MEMORY_IN_PLACE)
         heap_register_early_blocks(); /* Its arenas may hold chunks from before CUDA started. */
-    bool carved = request->size <= ARENA_LARGEST && request->alignment <= ARENA_LARGEST_ALIGNMENT;
-    Granted grant = (carved ? arena_allocate : direct_allocate)(kind, request, &why);
+    bool carved =
+        request->size <= arena_largest(kind) && request->alignment <= ARENA_LARGEST_ALIGNMENT;
+    Granted grant = (carved ? arena_allocate : direct_allocate)(kind, request, why);
     if (UNLIKELY(!grant.start)) {
-        counters_fall_back(why, request->size);
-        source_explain(kind, why);
+        counters_fall_back(*why, request->size);
+        source_explain(kind, *why);
     }
     return grant;
 }
@@ -72,13 +72,15 @@ static Granted take_best(const Request *request) {
         session_decide(choice_make);
         heap_reserve();
     }
+    Fallback why = FALLBACK_NONE;
     if (!session_running())
-        return take(MEMORY_EARLY, request);
+        return take(MEMORY_EARLY, request, &why);
     Granted grant = arena_allocate_reserved(request);
     if (!grant.start)
-        grant = take(chosen.kind, request);
-    if (!grant.start && chosen.kind != chosen.host_kind && session_running())
-        grant = take(chosen.host_kind, request);
+        grant = take(chosen.kind, request, &why);
+    bool same_limit = kind_is(chosen.kind, PAGE_LOCKED) && why == FALLBACK_PIN_LIMIT;
+    if (!grant.start && chosen.kind != chosen.host_kind && !same_limit && session_running())
+        grant = take(chosen.host_kind, request, &why);
     return grant;
 }
 
@@ -151,7 +153,7 @@ int heap_protect(Block *block, Span span, int protection) {
 
 static void undo_marks(const Allocation *allocation) {
     Span span = allocation_span(allocation);
-    if (allocation->marks & MARK_WATCHED && session_running())
+    if (allocation->marks & MARKS_WATCHED && session_running())
         EMIT(freed, span);
     /* glibc would unmap a guard page along with its large allocation. */
     if (allocation->marks & MARK_PROTECTED)
@@ -163,7 +165,7 @@ static void undo_marks(const Allocation *allocation) {
 void heap_free(const Allocation *allocation) {
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
-    if (UNLIKELY(allocation->marks & (MARK_WATCHED | MARK_PROTECTED)))
+    if (UNLIKELY(allocation->marks & (MARKS_WATCHED | MARK_PROTECTED)))
         undo_marks(allocation);
     if (UNLIKELY(quarantine_active)) {
         allocation_mark(allocation, MARK_QUARANTINED);
@@ -184,6 +186,7 @@ void *heap_resize(const Allocation *allocation, size_t size) {
         return NULL;
     int saved_errno = errno;
     void *start = NULL;
+    undo_marks(allocation);
     if (!allocation->block->chunk_index)
         start = direct_resize(allocation, size);
     else if (arena_resize(allocation, size))

@@ -21,7 +21,7 @@ typedef struct {
 atomic_bool pool_overdue;
 
 /* All under the block list's lock. */
-static Shelf shelves[MEMORY_KINDS];
+static Shelf shelves[2 * MEMORY_KINDS];
 static size_t used_bytes;   /* of the blocks that are in use */
 static size_t unused_bytes; /* their unused ends, and the idle blocks */
 static size_t idle_bytes;
@@ -31,9 +31,14 @@ static size_t bin_of(size_t size) {
     return size_min(size >> GRANULE_SHIFT, BIN_COUNT - 1);
 }
 
+/* A chunk of a kind that moves in pieces has smaller ones, so it serves only as a chunk. */
+static size_t shelf_of(MemoryKind kind, bool carved) {
+    return 2 * kind + (carved && kind_is(kind, SHIM_PAGED));
+}
+
 /* Only an unregistered block changes its kind, so its shelf is noted with it. */
 static void shelve(Block *block) {
-    Shelf *shelf = &shelves[block->shelf = block->kind];
+    Shelf *shelf = &shelves[block->shelf = shelf_of(block->kind, block->carved)];
     size_t bin = bin_of(block->size);
     block->previous_idle = NULL;
     block->next_idle = shelf->bins[bin];
@@ -114,7 +119,7 @@ static void purge_unused_pages(void) {
 static Block *take_new(const BlockRequest *order, Fallback *why) {
     counter_add(COUNTER_POOL_MISSES, 1);
     purge_unused_pages();
-    Block *block = source_take(order->kind, order->fresh, why);
+    Block *block = source_take(order->kind, order->fresh, order->carved, why);
     if (block || *why == FALLBACK_EXIT)
         return block;
     size_t idle = pool_idle_bytes();
@@ -122,12 +127,13 @@ static Block *take_new(const BlockRequest *order, Fallback *why) {
     if (!idle || (at_limit && budget_room(order->kind) + idle < order->used))
         return NULL;
     pool_trim(0);
-    return source_take(order->kind, order->used, why);
+    return source_take(order->kind, order->used, order->carved, why);
 }
 
 Block *pool_take(const BlockRequest *order, Fallback *why) {
     blocks_lock();
-    Block *block = best_fit(&shelves[order->kind], order->used, order->most);
+    Block *block =
+        best_fit(&shelves[shelf_of(order->kind, order->carved)], order->used, order->most);
     if (block) {
         unshelve(block);
         hand_out(block, order->used);
@@ -186,9 +192,9 @@ void pool_settle(void) {
 
 static Block *oldest_idle(void) {
     Block *oldest = NULL;
-    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+    for (size_t shelf = 0; shelf < COUNT_OF(shelves); shelf++)
         for (size_t bin = 0; bin < BIN_COUNT; bin++)
-            for (Block *block = shelves[kind].bins[bin]; block; block = block->next_idle)
+            for (Block *block = shelves[shelf].bins[bin]; block; block = block->next_idle)
                 if (!oldest || block->idle_order < oldest->idle_order)
                     oldest = block;
     return oldest;

@@ -8,6 +8,7 @@ typedef struct {
     size_t used;  /* the bytes that will be used */
     size_t fresh; /* the size of a new block, if one is needed */
     size_t most;  /* the largest idle block that will do */
+    bool carved;  /* for a chunk */
 } BlockRequest;
 
 /* An idle block, else a new one, else null and the reason. */

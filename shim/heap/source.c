@@ -107,11 +107,11 @@ static Fallback make_memory(BlockMemory *made) {
     return why;
 }
 
-Block *source_take(MemoryKind kind, size_t size, Fallback *why) {
+Block *source_take(MemoryKind kind, size_t size, bool carved, Fallback *why) {
     *why = FALLBACK_DRIVER_ERROR;
     if (clock_now() < retry_at[kind])
         return NULL;
-    BlockMemory made = {.size = size, .kind = kind};
+    BlockMemory made = {.size = size, .kind = kind, .carved = carved};
     *why = make_memory(&made);
     if (*why == FALLBACK_DRIVER_ERROR && last_error != CUDA_ERROR_OUT_OF_MEMORY)
         retry_at[kind] = clock_now() + PAUSE_AFTER_FAILURE;
@@ -124,7 +124,7 @@ Block *source_take(MemoryKind kind, size_t size, Fallback *why) {
 
     count_held(kind, size);
     blocks_lock();
-    Block *block = blocks_add(made.base, size, kind, made.handle);
+    Block *block = blocks_add(&made);
     blocks_unlock();
     if (!block) {
         *why = FALLBACK_NO_MEMORY;

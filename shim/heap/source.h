@@ -5,7 +5,7 @@
 #include "shim/kinds/budget.h"
 
 /* A block of `size` bytes, a multiple of the granule, or null and the reason. */
-Block *source_take(MemoryKind kind, size_t size, Fallback *why);
+Block *source_take(MemoryKind kind, size_t size, bool carved, Fallback *why);
 
 /* Takes the block out of the block list, whose lock the caller holds. */
 BlockMemory source_withdraw(Block *block);

@@ -4,7 +4,7 @@
 #include "shim/heap/heap.h"
 #include "shim/heap/pool.h"
 #include "shim/hook/process.h"
-#include "shim/launch/prefetch.h"
+#include "shim/placement/requests.h"
 
 #define UMSHIM_FUNCTION(result, name, parameters, arguments, absent) EXPORT result name parameters;
 #include "shim/api/umshim.h"
@@ -13,6 +13,7 @@
     _Static_assert(UMSHIM_KIND_##id == (api_value), "umshim.h and kinds.def differ on " name);
 #include "cuda/kinds.def"
 #include "cuda/memory.h"
+#include "shim/blocks/residency.h"
 #include "shim/driver/fence.h"
 #undef KIND
 
@@ -47,36 +48,40 @@ int umshim_set(const char *name, const char *value) {
     return UMSHIM_OK;
 }
 
-/* Sets `*managed` if there is anything for the driver to do. */
-static int check_hint(Span span, int device, bool *managed) {
-    Allocation allocation;
-    *managed = false;
+/* Leaves `*allocation` zeroed unless there is anything to do. */
+static int check_hint(Span span, int device, Allocation *allocation) {
+    Allocation found;
+    *allocation = (Allocation){0};
     if (!umshim_active())
         return UMSHIM_ABSENT;
-    if (!span_size(span) || !allocation_find(span.start, &allocation))
+    if (!span_size(span) || !allocation_find(span.start, &found))
         return UMSHIM_OK;
-    if (span.end < span.start || !span_contains(allocation_span(&allocation), span) ||
+    if (span.end < span.start || !span_contains(allocation_span(&found), span) ||
         device < UMSHIM_HOST || (session_running() && device >= session.gpus.count))
         return UMSHIM_INVALID;
-    *managed = kind_is(allocation.block->kind, DEMAND_PAGED) && prefetch_yield(span);
+    if (kind_is(found.block->kind, MOVES))
+        *allocation = found;
     return UMSHIM_OK;
 }
 
 int umshim_prefetch(const void *pointer, size_t bytes, int device, void *stream) {
-    bool managed = false;
-    int status = check_hint(span_of(pointer, bytes), device, &managed);
-    if (!managed)
+    Allocation allocation;
+    int status = check_hint(span_of(pointer, bytes), device, &allocation);
+    if (!allocation.block)
         return status;
-    Prefetcher prefetcher = {stream ? stream : CU_STREAM_LEGACY, device, .device_known = true};
-    return prefetch_span(&prefetcher, span_of(pointer, bytes)) ? UMSHIM_FAILED : UMSHIM_OK;
+    if (kind_is(allocation.block->kind, DEMAND_PAGED))
+        allocation_mark(&allocation, MARK_STEERED);
+    Destination destination = {stream ? stream : CU_STREAM_LEGACY, device, true};
+    return requests_move(&destination, &allocation, span_of(pointer, bytes), device) ? UMSHIM_FAILED
+                                                                                     : UMSHIM_OK;
 }
 
 int umshim_advise(const void *pointer, size_t bytes, int advice, int device) {
     if (umshim_active() && (advice < UMSHIM_SET_READ_MOSTLY || advice > UMSHIM_UNSET_ACCESSED_BY))
         return UMSHIM_INVALID;
-    bool managed = false;
-    int status = check_hint(span_of(pointer, bytes), device, &managed);
-    if (!managed)
+    Allocation allocation;
+    int status = check_hint(span_of(pointer, bytes), device, &allocation);
+    if (!allocation.block || !requests_advise(span_of(pointer, bytes), advice, device))
         return status;
     DriverCall call;
     bool failed =
@@ -111,6 +116,8 @@ int64_t umshim_counter(const char *name) {
             return (int64_t)counters[which];
     if (!strcmp(name, "idle_bytes"))
         return (int64_t)pool_idle_bytes();
+    if (!strcmp(name, "gpu_bytes"))
+        return (int64_t)residency_bytes_on_gpus();
     size_t values[MEMORY_KINDS];
     if (starts_with(name, "live_"))
         heap_live_bytes(values);

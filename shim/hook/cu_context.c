@@ -1,12 +1,9 @@
-/* Contexts, modules, captures and waits. */
+/* Contexts, modules and captures. */
 #include "cuda/driver.h"
-#include "shim/base/next.h"
 #include "shim/driver/call.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
-#include "shim/heap/quarantine.h"
 #include "shim/hook/driver_hook.h"
-#include "shim/offload/device_pool.h"
 #include "shim/offload/presence.h"
 #include "shim/process/objects.h"
 
@@ -36,9 +33,7 @@ DRIVER_HOOKS(cuDevicePrimaryCtxRelease, _v2, (CUdevice device), (device)) {
 }
 
 DRIVER_HOOK(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device), (context, device)) {
-    CUresult result = original(context, device);
-    if (device_pool_yields(result))
-        result = original(context, device);
+    CUresult result = YIELDING(original(context, device));
     if (!result)
         contexts_note_retain(device);
     return result;
@@ -82,60 +77,5 @@ DRIVER_HOOKS(cuStreamDestroy, _v2, (CUstream stream), (stream)) {
     CUresult result = original(stream);
     if (!result)
         capture_forget(stream);
-    return result;
-}
-
-/* These are hooked for the fault that they may report. */
-DRIVER_HOOKS(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
-    return original(stream);
-}
-
-DRIVER_HOOK(cuEventSynchronize, (CUevent event), (event)) {
-    return original(event);
-}
-
-DRIVER_HOOK(cuCtxSynchronize_v2, (CUcontext context), (context)) {
-    return original(context);
-}
-
-DECLARE_HOOK(CUresult, cuCtxSynchronize, (void), true);
-CUresult cuCtxSynchronize(void) {
-    __typeof__(cuCtxSynchronize) *original = hook_original(&cuCtxSynchronize_hook, NULL);
-    CUresult result = original ? original() : CUDA_ERROR_NOT_INITIALIZED;
-    if (result == CUDA_ERROR_ILLEGAL_ADDRESS && session_running())
-        launch_explain_fault();
-    return result;
-}
-
-typedef struct {
-    CUstreamCallback callback;
-    void *data;
-    Ticket *ticket;
-} TicketedCallback;
-
-static void close_ticket(CUstream stream, CUresult status, void *data) {
-    TicketedCallback call = *(TicketedCallback *)data;
-    next.free(data);
-    quarantine_close(call.ticket);
-    call.callback(stream, status, call.data);
-}
-
-/* libgomp queues a callback after each async region, which so tells when the region is done. */
-DRIVER_HOOKS(cuStreamAddCallback, _ptsz,
-             (CUstream stream, CUstreamCallback callback, void *data, unsigned flags),
-             (stream, callback, data, flags)) {
-    bool follows_region = reach_host_named && objects_role(CALLER()) == CODE_OFFLOAD;
-    TicketedCallback *call = follows_region ? next.malloc(sizeof *call) : NULL;
-    Ticket *ticket = call ? quarantine_open() : NULL;
-    if (!ticket) {
-        next.free(call);
-        return original(stream, callback, data, flags);
-    }
-    *call = (TicketedCallback){callback, data, ticket};
-    CUresult result = original(stream, close_ticket, call, flags);
-    if (result) {
-        quarantine_close(ticket);
-        next.free(call);
-    }
     return result;
 }

@@ -1,7 +1,7 @@
 /* Kernel launches and graphs. */
 #include "shim/hook/driver_hook.h"
+#include "shim/launch/callbacks.h"
 #include "shim/launch/graphs.h"
-#include "shim/offload/device_pool.h"
 
 #define SHAPE_PARAMETERS                                                                           \
     CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,      \
@@ -16,8 +16,8 @@
         Launch launch;                                                                             \
         launch_begin(&launch, STREAM_MEANT(stream));                                               \
         prepare;                                                                                   \
-        CUresult result = original arguments;                                                      \
-        return launch_end(&launch, device_pool_yields(result) ? original arguments : result);      \
+        return launch_end(&launch,                                                                 \
+                          YIELDING((launch_submit(), launch_submitted(original arguments))));      \
     }
 
 DRIVER_HOOKS(cuLaunchKernel, _ptsz, (SHAPE_PARAMETERS, void **extra), (SHAPE_ARGUMENTS, extra))
@@ -36,6 +36,7 @@ DRIVER_HOOKS(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (e
 LAUNCH_BODY(stream, graphs_launch(&launch, executable), (executable, stream))
 
 static CUresult instantiated(CUresult result, const CUgraphExec *executable, CUgraph graph) {
+    graphs_unwrap_callbacks(graph);
     if (!result)
         graphs_learn(*executable, graph);
     return result;
@@ -45,16 +46,19 @@ DRIVER_HOOKS(cuGraphInstantiate, _v2,
              (CUgraphExec * executable, CUgraph graph, CUgraphNode *failed, char *log,
               size_t log_size),
              (executable, graph, failed, log, log_size)) {
+    graphs_wrap_callbacks(graph);
     return instantiated(original(executable, graph, failed, log, log_size), executable, graph);
 }
 
 DRIVER_HOOK(cuGraphInstantiateWithFlags, (CUgraphExec * executable, CUgraph graph, uint64_t flags),
             (executable, graph, flags)) {
+    graphs_wrap_callbacks(graph);
     return instantiated(original(executable, graph, flags), executable, graph);
 }
 
 DRIVER_HOOKS(cuGraphInstantiateWithParams, _ptsz,
              (CUgraphExec * executable, CUgraph graph, void *how), (executable, graph, how)) {
+    graphs_wrap_callbacks(graph);
     return instantiated(original(executable, graph, how), executable, graph);
 }
 
@@ -62,6 +66,7 @@ DRIVER_HOOKS(cuGraphInstantiateWithParams, _ptsz,
 DRIVER_HOOKS(cuGraphExecUpdate, _v2,
              (CUgraphExec executable, CUgraph graph, void *detail, void *more),
              (executable, graph, detail, more)) {
+    graphs_wrap_callbacks(graph);
     return instantiated(original(executable, graph, detail, more), &executable, graph);
 }
 
@@ -72,6 +77,16 @@ DRIVER_HOOKS(cuGraphExecKernelNodeSetParams, _v2,
     if (!result)
         graphs_learn_node(executable, node, launch);
     return result;
+}
+
+DRIVER_HOOK(cuGraphExecHostNodeSetParams,
+            (CUgraphExec executable, CUgraphNode node, const CUDA_HOST_NODE_PARAMS *call),
+            (executable, node, call)) {
+    if (!call || !callbacks_need_wrapping())
+        return original(executable, node, call);
+    CUDA_HOST_NODE_PARAMS wrapped = *call;
+    callbacks_wrap_node(&wrapped);
+    return original(executable, node, &wrapped);
 }
 
 DRIVER_HOOK(cuGraphExecDestroy, (CUgraphExec executable), (executable)) {

@@ -1,4 +1,4 @@
-/* Registration, pointer queries, the program's own hints, and device allocations. */
+/* Registration, pointer queries, and device allocations. */
 #include "cuda/driver.h"
 #include "shim/base/guard.h"
 #include "shim/blocks/block_map.h"
@@ -8,6 +8,7 @@
 #include "shim/hostmem/host_ranges.h"
 #include "shim/hostmem/queries.h"
 #include "shim/offload/device_pool.h"
+#include "shim/placement/requests.h"
 #include "shim/process/objects.h"
 
 DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags),
@@ -16,8 +17,12 @@ DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags)
     Block *block = block_map_find(span.start);
     if (block)
         heap_register_early_blocks();
-    if (block ? kind_is(block->kind, GPU_VISIBLE) : host_ranges_cover(span))
-        return program_ranges_emulate(span, flags);
+    if (block ? kind_is(block->kind, GPU_VISIBLE) : host_ranges_cover(span)) {
+        CUresult result = program_ranges_emulate(span, flags);
+        if (!result)
+            requests_pin(span, 0);
+        return result;
+    }
     /* Keeps other threads' launches from opening a window in between. */
     bool locked = session_running();
     if (locked)
@@ -91,47 +96,11 @@ DRIVER_HOOK(cuPointerGetAttributes,
     return result;
 }
 
-#define HINT_BODY(arguments)                                                                       \
-    { return prefetch_yield((Span){start, start + bytes}) ? original arguments : CUDA_SUCCESS; }
-
-DRIVER_HOOKS(cuMemPrefetchAsync, _ptsz,
-             (CUdeviceptr start, size_t bytes, CUdevice device, CUstream stream),
-             (start, bytes, device, stream))
-HINT_BODY((start, bytes, device, stream))
-
-DRIVER_HOOKS(cuMemPrefetchAsync_v2, _ptsz,
-             (CUdeviceptr start, size_t bytes, CUmemLocation location, unsigned flags,
-              CUstream stream),
-             (start, bytes, location, flags, stream))
-HINT_BODY((start, bytes, location, flags, stream))
-
-DRIVER_HOOK(cuMemAdvise, (CUdeviceptr start, size_t bytes, int advice, CUdevice device),
-            (start, bytes, advice, device))
-HINT_BODY((start, bytes, advice, device))
-
-DRIVER_HOOK(cuMemAdvise_v2, (CUdeviceptr start, size_t bytes, int advice, CUmemLocation location),
-            (start, bytes, advice, location))
-HINT_BODY((start, bytes, advice, location))
-
-DRIVER_HOOKS(cuMemPrefetchBatchAsync, _ptsz,
-             (CUdeviceptr * starts, size_t *sizes, size_t count, CUmemLocation *locations,
-              size_t *firsts, size_t location_count, uint64_t flags, CUstream stream),
-             (starts, sizes, count, locations, firsts, location_count, flags, stream)) {
-    bool possible = true;
-    for (size_t i = 0; starts && sizes && i < count; i++)
-        possible &= prefetch_yield((Span){starts[i], starts[i] + sizes[i]});
-    return possible
-               ? original(starts, sizes, count, locations, firsts, location_count, flags, stream)
-               : CUDA_SUCCESS;
-}
-
 DRIVER_HOOK(cuMemAlloc_v2, (CUdeviceptr * pointer, size_t bytes), (pointer, bytes)) {
     bool pooled = objects_role(CALLER()) == CODE_OFFLOAD;
     if (pooled && (*pointer = device_pool_take(bytes)))
         return CUDA_SUCCESS;
-    CUresult result = original(pointer, bytes);
-    if (device_pool_yields(result))
-        result = original(pointer, bytes);
+    CUresult result = YIELDING(original(pointer, bytes));
     if (pooled && !result)
         device_pool_note(*pointer, bytes);
     return result;
@@ -151,18 +120,20 @@ DRIVER_HOOK(cuMemAddressFree, (CUdeviceptr pointer, size_t bytes), (pointer, byt
     return result;
 }
 
-/* Programs size their allocations by this. */
+/* Programs size their allocations by this, so what the shim would give up counts as free. */
 DRIVER_HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, total)) {
     device_pool_drain();
-    return original(available, total);
+    CUresult result = original(available, total);
+    if (!result && available)
+        *available += eviction_spare_bytes();
+    return result;
 }
 
 /* Other calls that take device memory. Each takes at most five words, and ignores the rest. */
 #define TAKES_DEVICE_MEMORY(name)                                                                  \
     DRIVER_HOOK(name, (uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e),           \
                 (a, b, c, d, e)) {                                                                 \
-        CUresult result = original(a, b, c, d, e);                                                 \
-        return device_pool_yields(result) ? original(a, b, c, d, e) : result;                      \
+        return YIELDING(original(a, b, c, d, e));                                                  \
     }
 
 TAKES_DEVICE_MEMORY(cuMemAllocPitch_v2)
@@ -175,5 +146,6 @@ TAKES_DEVICE_MEMORY(cuArrayCreate_v2)
 TAKES_DEVICE_MEMORY(cuArray3DCreate_v2)
 TAKES_DEVICE_MEMORY(cuMipmappedArrayCreate)
 TAKES_DEVICE_MEMORY(cuModuleLoadData)
+TAKES_DEVICE_MEMORY(cuModuleLoadDataEx)
 TAKES_DEVICE_MEMORY(cuCtxSetLimit)
 TAKES_DEVICE_MEMORY(cuCtxCreate_v2)

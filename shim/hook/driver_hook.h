@@ -6,9 +6,30 @@
 #include "shim/driver/session.h"
 #include "shim/hook/hook.h"
 #include "shim/launch/launch.h"
+#include "shim/migrating/loans.h"
+#include "shim/offload/device_pool.h"
+#include "shim/placement/eviction.h"
 
 /* Null is the legacy stream or the thread's own, by which of the two forms was called. */
 #define STREAM_MEANT(stream) ((stream) ? (stream) : default_stream)
+
+static inline CUresult driver_hook_end(CUresult result) {
+    if (UNLIKELY(result == CUDA_ERROR_ILLEGAL_ADDRESS))
+        launch_explain_fault();
+    else if (result != CUDA_ERROR_NOT_READY)
+        loans_after_work();
+    return result;
+}
+
+/* Makes the call again for as long as it fails for want of GPU memory that the shim can give up. */
+#define YIELDING(call)                                                                             \
+    ({                                                                                             \
+        CUresult attempt = CUDA_SUCCESS;                                                           \
+        while (UNLIKELY((attempt = (call)) == CUDA_ERROR_OUT_OF_MEMORY) &&                         \
+               (device_pool_drain() || eviction_yield()))                                          \
+            continue;                                                                              \
+        attempt;                                                                                   \
+    })
 
 /* Inlined, so that CALLER() in a body is the program's return address. */
 #define DRIVER_BODY(name, parameters)                                                              \
@@ -25,10 +46,7 @@
             return CUDA_ERROR_NOT_INITIALIZED;                                                     \
         if (UNLIKELY(!session_running()))                                                          \
             return original arguments;                                                             \
-        CUresult outcome = body##_body(UNPARENTHESIZE arguments, original, default_stream);        \
-        if (UNLIKELY(outcome == CUDA_ERROR_ILLEGAL_ADDRESS))                                       \
-            launch_explain_fault();                                                                \
-        return outcome;                                                                            \
+        return driver_hook_end(body##_body(UNPARENTHESIZE arguments, original, default_stream));   \
     }
 
 #define DRIVER_HOOK(name, parameters, arguments)                                                   \

@@ -3,7 +3,9 @@
 #include "shim/base/maps.h"
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
+#include "shim/driver/events.h"
 #include "shim/driver/session.h"
+#include "shim/driver/submission.h"
 #include "shim/driver/threads.h"
 #include "shim/fork/fork.h"
 #include "shim/fork/stacks.h"
@@ -65,11 +67,18 @@ static void call_on_spare_stack(void) {
 static int call_forking(ForkCall call) {
     Block *block = block_map_find((uintptr_t)&call);
     pending = &call;
+    bool running = session_running();
+    if (running) {
+        EMIT(forking);
+        submission_begin(); /* Nothing moves while the child's copy is made. */
+    }
     if (block && kind_is(block->kind, GPU_VISIBLE))
         call_on_spare_stack();
     else
         make_call();
     pending = NULL;
+    if (running)
+        submission_end();
     if (call.result <= 0 || !fork_was_refused())
         return call.result;
     TEMP_FAILURE_RETRY(waitpid(call.result, NULL, 0));

@@ -34,9 +34,12 @@ static void wait_for_queues(int flags, int async, int count, va_list *queues, co
 }
 
 static void begin(Construct *construct, const void *original, int flags, int async) {
-    if (runs_on_device(flags) && gomp_hook_applies(original) &&
-        construct_is_candidate(&construct->given) && gomp_openacc_site(async, &construct->site))
-        construct_rewrite(construct);
+    if (!runs_on_device(flags) || !gomp_hook_applies(original))
+        return;
+    bool is_candidate = construct_is_candidate(&construct->given);
+    if ((is_candidate || construct_has_hints(construct)) &&
+        gomp_openacc_site(async, &construct->site))
+        construct_prepare(construct, is_candidate);
 }
 
 /* Copies all of the tail but its waits. Returns the queue. */

@@ -4,14 +4,16 @@
 
 /* Returns the flags for the runtime. */
 static unsigned begin(Construct *construct, int device, unsigned flags, void **depend) {
-    if (!construct_is_candidate(&construct->given) || !gomp_openmp_site(device, &construct->site))
+    bool is_candidate = construct_is_candidate(&construct->given);
+    if ((!is_candidate && !construct_has_hints(construct)) ||
+        !gomp_openmp_site(device, &construct->site))
         return flags;
     /* The tasks that come first may set its pointers or map its data, so it cannot be deferred.
      * libgomp never defers a kernel on these GPUs either. */
-    if (depend)
+    if (depend && is_candidate)
         gomp.GOMP_taskwait_depend(depend);
-    construct_rewrite(construct);
-    return flags & ~(unsigned)OPENMP_NOWAIT;
+    construct_prepare(construct, is_candidate);
+    return is_candidate ? flags & ~(unsigned)OPENMP_NOWAIT : flags;
 }
 
 GOMP_PROCEDURE(GOMP_target_ext,

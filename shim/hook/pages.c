@@ -4,14 +4,23 @@
 #include "shim/hook/allocate.h"
 #include "shim/hostmem/address_kind.h"
 #include "shim/hostmem/footprints.h"
+#include "shim/placement/requests.h"
+#include "shim/process/objects.h"
+
+#define PROTECTION_WORTH (30 * SECOND)
 
 EXPORT int mprotect(void *address, size_t bytes, int protection) {
     next_resolve();
     Block *block = allocate_owner(address);
-    if (!block || !bytes)
+    if (!block || !bytes || objects_role(CALLER()) == CODE_DRIVER)
         return next.mprotect(address, bytes, protection);
     for (Allocation each = {0}; allocation_next(block, span_of(address, bytes), &each);)
         allocation_mark(&each, MARK_PROTECTED);
+    /* A protection would not move with the pages. */
+    if (requests_pin(span_of(address, bytes), PROTECTION_WORTH)) {
+        errno = ENOMEM;
+        return -1;
+    }
     return heap_protect(block, span_of(address, bytes), protection);
 }
 

@@ -163,12 +163,14 @@ void address_hold_heap(void) {
         next.mallopt(M_TRIM_THRESHOLD, -1);
 }
 
-size_t address_guess_size(uintptr_t address, Span mapped) {
-    if (address % 16 || address < mapped.start + 8)
-        return 0;
+size_t address_heap_block_size(uintptr_t address) {
     /* The word before an allocation holds its size; the next one's marks it as in use. */
-    size_t size = *(const size_t *)(address - 8) & ~(size_t)7;
-    bool plausible = size >= 32 && size % 16 == 0 && size <= mapped.end - address &&
-                     *(const size_t *)(address - 8 + size) & 1;
-    return plausible ? size - 16 : 0;
+    size_t size = 0;
+    size_t following = 0;
+    if (address % 16 || !maps_read(&size, address - 8, sizeof size))
+        return 0;
+    size &= ~(size_t)7;
+    bool plausible = size >= 32 && size % 16 == 0 && size < THREAD_HEAP_BYTES &&
+                     maps_read(&following, address - 8 + size, sizeof following) && following & 1;
+    return plausible ? size - 8 : 0;
 }

@@ -47,4 +47,4 @@ void address_hold_heap(void);
 extern HIDDEN atomic_bool address_heap_held;
 
 /* The size of the glibc allocation that seems to start at `address`, or 0. */
-size_t address_guess_size(uintptr_t address, Span mapped);
+size_t address_heap_block_size(uintptr_t address);

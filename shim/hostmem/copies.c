@@ -6,10 +6,12 @@
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/fence.h"
+#include "shim/driver/submission.h"
 #include "shim/heap/heap.h"
 #include "shim/hostmem/host_ranges.h"
 #include "shim/hostmem/program_ranges.h"
 #include "shim/hostmem/reach.h"
+#include "shim/migrating/loans.h"
 #include "shim/observe/counters.h"
 
 /* The driver stages a small pageable upload at once, without waiting for the stream's earlier
@@ -42,6 +44,12 @@ size_t transfer_operand(Transfer *transfer, Span span) {
     Block *block = block_map_find(span.start);
     if (block)
         heap_register_early_blocks();
+    if (block && kind_is(block->kind, SHIM_PAGED) && !transfer->submitting) {
+        transfer->submitting = true;
+        contexts_note();
+        submission_begin();
+        loans_before_work();
+    }
     bool ours = block && kind_is(block->kind, GPU_VISIBLE);
     size_t run = ours ? size_min(span.end, block_span(block).end) - span.start
                       : host_ranges_run(span, &ours);
@@ -64,6 +72,10 @@ CUresult transfer_finish(Transfer *transfer) {
     was_overtaken(transfer, transfer->result);
     if (!transfer->result && transfer->must_wait && !capture_holds(transfer->stream))
         transfer->result = fence_wait_for_stream(transfer->stream);
+    if (transfer->must_wait || !transfer->async)
+        submission_note_wait();
+    if (transfer->submitting)
+        submission_end();
     host_ranges_end_copy();
     return transfer->result;
 }

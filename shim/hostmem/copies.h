@@ -9,6 +9,7 @@ typedef struct {
     CUstream stream;
     bool async;
     bool must_wait;
+    bool submitting; /* an operand may move */
     size_t openings; /* of windows, when the operands were looked at */
     CUresult result;
 } Transfer;

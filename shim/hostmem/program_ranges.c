@@ -64,7 +64,7 @@ CUresult program_ranges_emulate(Span span, unsigned flags) {
         token_unregister(token);
     Allocation allocation;
     if (!error && allocation_find(middle(span), &allocation))
-        allocation_mark(&allocation, MARK_WATCHED);
+        allocation_mark(&allocation, MARK_WATCHED | MARK_HOST_LOCKED);
     return error;
 }
 

@@ -48,16 +48,17 @@ static bool is_known_without_window(uintptr_t address) {
     return known;
 }
 
-bool reach_is_needless(uintptr_t address) {
+Reachability reach_of(uintptr_t address) {
     uint64_t granule = address >> GRANULE_SHIFT;
     uint64_t entry = granule << 32 | RELAXED_LOAD(&device_generation);
     _Atomic uint64_t *slot = &device_granules[hash_word(granule, DEVICE_CACHE_BITS)];
     if (RELAXED_LOAD(slot) == entry)
-        return true;
+        return IN_DEVICE_MEMORY;
     int type = memory_type(address);
-    if (type == CU_MEMORYTYPE_DEVICE)
-        RELAXED_STORE(slot, entry);
-    return type == CU_MEMORYTYPE_DEVICE || (type && is_known_without_window(address));
+    if (type != CU_MEMORYTYPE_DEVICE)
+        return type && is_known_without_window(address) ? IN_PINNED_MEMORY : IN_ORDINARY_MEMORY;
+    RELAXED_STORE(slot, entry);
+    return IN_DEVICE_MEMORY;
 }
 
 static Span around(uintptr_t address, size_t distance, size_t alignment) {
@@ -103,7 +104,7 @@ static Fallback fallback_by_setting(void) {
     return FALLBACK_NONE;
 }
 
-static void tell(Region region, uintptr_t address, Span mapped, bool certain, const char *kernel) {
+static void tell(Region region, uintptr_t address, bool certain, const char *kernel) {
     static const char *const names[] = {[REGION_STATIC] = "static data",
                                         [REGION_STACK] = "the stack",
                                         [REGION_HEAP] = "a small heap block",
@@ -111,7 +112,7 @@ static void tell(Region region, uintptr_t address, Span mapped, bool certain, co
     static atomic_bool told[2];
     if (atomic_exchange(&told[certain], true))
         return;
-    size_t size = region.kind == REGION_HEAP ? address_guess_size(address, mapped) : 0;
+    size_t size = region.kind == REGION_HEAP ? address_heap_block_size(address) : 0;
     size_t threshold = size >= KIB ? (size_t)1 << floor_log2(size) : 0;
     Fallback cause = fallback_by_setting();
     LogLevel level = certain ? LOG_WARN : LOG_INFO;
@@ -152,7 +153,7 @@ static void open_window(Region region, uintptr_t address, bool certain, const ch
     if (added) {
         counter_add(COUNTER_REACHES, 1);
         counter_add(COUNTER_REACHED_BYTES, added);
-        tell(region, address, extent, certain, kernel);
+        tell(region, address, certain, kernel);
     }
 }
 

@@ -17,8 +17,10 @@ static inline void reach_note_host_use(void) {
         reach_host_named = true;
 }
 
-/* Whether `address` is known not to be ordinary memory. Usually without a driver call. */
-bool reach_is_needless(uintptr_t address);
+typedef enum { IN_DEVICE_MEMORY, IN_PINNED_MEMORY, IN_ORDINARY_MEMORY } Reachability;
+
+/* Usually without a driver call. */
+Reachability reach_of(uintptr_t address);
 
 /* Device memory may have been unmapped, so its addresses could come back as host memory. */
 void reach_forget_device_memory(void);

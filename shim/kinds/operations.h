@@ -3,6 +3,7 @@
 
 #include "cuda/kinds.h"
 #include "shim/blocks/block.h"
+#include "shim/blocks/move.h"
 #include "shim/driver/gpus.h"
 
 typedef struct {
@@ -14,6 +15,16 @@ typedef struct {
     CUresult (*obtain)(BlockMemory *memory);
     CUresult (*release)(const BlockMemory *memory);
     size_t spare_bytes; /* taken beside each block */
+
+    /* For a kind that moves. The first keeps the residency table. The second says whether the
+     * CPU can read that page without taking from the GPU what it has not taken already. */
+    CUresult (*move)(Move *move);
+    bool (*is_at_hand)(uintptr_t address);
+
+    /* For one that is paged on demand. The first enters in that table what the CPU has taken back;
+     * the second has `device` use the pages at home rather than take them, or undoes that. */
+    void (*notice_touches)(Span span);
+    void (*steer)(Span span, CUdevice device, bool home);
 } KindOperations;
 
 #define KIND(id, name, api_value, traits, operations) extern HIDDEN const KindOperations operations;

@@ -6,6 +6,7 @@
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
 #include "shim/driver/session.h"
+#include "shim/launch/callbacks.h"
 
 typedef struct {
     uintptr_t word;
@@ -47,7 +48,9 @@ static void add_kernel(Graph *graph, CUgraphNode node, const CUDA_KERNEL_NODE_PA
         launch_scan(kernel, kernels_arguments(launch->parameters, launch->extra), add_word, graph);
 }
 
-static void add_nodes(Graph *graph, CUgraph source) {
+/* Child graphs' nodes too. */
+static void each_node(CUgraph source, void (*visit)(void *data, CUgraphNode node, int type),
+                      void *data) {
     size_t count = 0;
     CUgraphNode *nodes = cu.graph_nodes(source, NULL, &count) || !count
                              ? NULL
@@ -57,14 +60,37 @@ static void add_nodes(Graph *graph, CUgraph source) {
     for (size_t i = 0; i < count; i++) {
         int type = -1;
         CUgraph child = NULL;
-        CUDA_KERNEL_NODE_PARAMS launch = {0};
         cu.graph_node_type(nodes[i], &type);
         if (type == CU_GRAPH_NODE_TYPE_GRAPH && !cu.graph_child(nodes[i], &child))
-            add_nodes(graph, child);
-        else if (type == CU_GRAPH_NODE_TYPE_KERNEL && !cu.graph_kernel(nodes[i], &launch))
-            add_kernel(graph, nodes[i], &launch);
+            each_node(child, visit, data);
+        else
+            visit(data, nodes[i], type);
     }
     next.free(nodes);
+}
+
+static void add_node(void *graph, CUgraphNode node, int type) {
+    CUDA_KERNEL_NODE_PARAMS launch = {0};
+    if (type == CU_GRAPH_NODE_TYPE_KERNEL && !cu.graph_kernel(node, &launch))
+        add_kernel(graph, node, &launch);
+}
+
+static void change_host_node(void *change, CUgraphNode node, int type) {
+    CUDA_HOST_NODE_PARAMS call;
+    if (type != CU_GRAPH_NODE_TYPE_HOST || cu.graph_host(node, &call))
+        return;
+    ((void (*)(CUDA_HOST_NODE_PARAMS *))change)(&call);
+    cu.graph_set_host(node, &call);
+}
+
+void graphs_wrap_callbacks(CUgraph graph) {
+    if (callbacks_need_wrapping())
+        each_node(graph, change_host_node, callbacks_wrap_node);
+}
+
+void graphs_unwrap_callbacks(CUgraph graph) {
+    if (callbacks_need_wrapping())
+        each_node(graph, change_host_node, callbacks_unwrap_node);
 }
 
 static Graph *find_or_add(CUgraphExec executable) {
@@ -79,7 +105,7 @@ void graphs_learn(CUgraphExec executable, CUgraph graph) {
     Graph *known = find_or_add(executable);
     if (known) {
         known->count = 0;
-        add_nodes(known, graph);
+        each_node(graph, add_node, known);
     }
     lock_release(&lock);
 }

@@ -3,6 +3,10 @@
 
 #include "shim/launch/launch.h"
 
+/* Bracket the making of an executable, so that only that has its host nodes wrapped. */
+void graphs_wrap_callbacks(CUgraph graph);
+void graphs_unwrap_callbacks(CUgraph graph);
+
 /* `executable` has been made from `graph`, or updated to match it. */
 void graphs_learn(CUgraphExec executable, CUgraph graph);
 

@@ -6,8 +6,11 @@
 #include "shim/blocks/block_map.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
+#include "shim/driver/submission.h"
 #include "shim/heap/heap.h"
 #include "shim/hostmem/address_kind.h"
+#include "shim/kinds/choice.h"
+#include "shim/migrating/loans.h"
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
 
@@ -17,15 +20,24 @@ static const char *_Atomic last_name;
 static atomic_uint last_generation;
 
 void launch_begin(Launch *launch, CUstream stream) {
-    *launch = (Launch){.prefetcher.stream = stream, .name = "(graph)"};
+    *launch = (Launch){.placement = {{stream}, (uintptr_t)contexts_note()}, .name = "(graph)"};
     if (trace_enabled())
         launch->began = clock_now();
     heap_register_early_blocks();
-    contexts_note();
+}
+
+void launch_submit(void) {
+    submission_begin();
+    loans_before_work();
+}
+
+CUresult launch_submitted(CUresult result) {
+    submission_end();
+    return result;
 }
 
 CUresult launch_end(Launch *launch, CUresult result) {
-    reach_finish(&launch->reach, launch->prefetcher.stream);
+    reach_finish(&launch->reach, launch->placement.destination.stream);
     if (UNLIKELY(profile_enabled))
         profile.launches++;
     if (trace_enabled())
@@ -39,18 +51,22 @@ void launch_word(Launch *launch, uintptr_t word, bool certain) {
     Block *block = block_map_find(word);
     if (block && kind_is(block->kind, GPU_VISIBLE)) {
         Allocation allocation;
-        if (meant)
-            reach_note_host_use();
-        if (kind_is(block->kind, DEMAND_PAGED) && allocation_find(word, &allocation))
-            prefetch_allocation(&launch->prefetcher, &allocation);
+        if (!meant)
+            return;
+        reach_note_host_use();
+        if (kind_is(chosen.kind, MOVES) && allocation_find(word, &allocation))
+            placement_use(&launch->placement, &allocation);
         return;
     }
-    if (!meant || reach_is_needless(word))
+    Reachability where = meant ? reach_of(word) : IN_DEVICE_MEMORY;
+    if (where != IN_DEVICE_MEMORY)
+        placement_follow(&launch->placement, (Span){word, word});
+    if (where != IN_ORDINARY_MEMORY)
         return;
     if (session.gpus.can.pageable)
         reach_note_host_use();
     else if (option(OPTION_REACH) == REACH_ON && session.gpus.can.same_pointer &&
-             !capture_holds(launch->prefetcher.stream))
+             !capture_holds(launch->placement.destination.stream))
         reach_address(&launch->reach, word, certain, launch->name);
 }
 

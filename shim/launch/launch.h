@@ -3,23 +3,27 @@
 
 #include "shim/hostmem/reach.h"
 #include "shim/launch/kernels.h"
-#include "shim/launch/prefetch.h"
+#include "shim/placement/placement.h"
 
 typedef struct {
-    Prefetcher prefetcher;
+    Placement placement;
     Reach reach;
     const char *name;
     uint64_t began;
 } Launch;
 
-/* Bracket the driver's call. `stream` must not be null: name the default stream that is meant. */
+/* Bracket the launch. `stream` must not be null: name the default stream that is meant. */
 void launch_begin(Launch *launch, CUstream stream);
 CUresult launch_end(Launch *launch, CUresult result);
 
-/* Between the two, for a kernel. */
+/* Bracket the driver's call itself, once the arguments are ready. */
+void launch_submit(void);
+CUresult launch_submitted(CUresult result);
+
+/* Before that, for a kernel. */
 void launch_kernel(Launch *launch, CUfunction function, void **parameters, void **extra);
 
-/* Between the two, for a word that launch_scan found earlier. */
+/* Or for a word that launch_scan found earlier. */
 void launch_word(Launch *launch, uintptr_t word, bool certain);
 
 /* Calls `visit` with each word of the arguments that could be a host address. `certain` says that

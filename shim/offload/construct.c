@@ -198,11 +198,9 @@ static void rewrite_pointer(Construct *construct, size_t index, const Clause *cl
 /* Any other clause. It may still hand a pointer to the kernel. */
 static void rewrite_other(Construct *construct, size_t index, const Clause *clause) {
     uintptr_t pointer = construct->kind == CONSTRUCT_COMPUTE ? clause_passed_pointer(clause) : 0;
-    Allocation allocation;
     keep(construct, index);
-    if (presence_is_shared(pointer, &allocation)) {
+    if (is_shared(pointer)) {
         reach_note_host_use();
-        hints_enter(&construct->hints, &allocation, (Span){0});
     } else if (clause->kind == MAP_DEVICEPTR && block_map_find(pointer)) {
         /* The program was given this as a device address, before the allocation was separated. */
         construct->substitutes[index] = gomp.acc_deviceptr((void *)pointer);
@@ -276,7 +274,7 @@ static void make_room(Construct *construct) {
 
 void construct_rewrite(Construct *construct) {
     heap_register_early_blocks();
-    construct->hints.site = &construct->site;
+    construct->hints = hints_begin(&construct->site, NULL);
     make_room(construct);
     separate_where_needed(construct);
     Preceding before = {0};
@@ -290,6 +288,13 @@ void construct_rewrite(Construct *construct) {
             keep_as_copy(construct, construct->stale[i], MAP_ALWAYS_TO);
         construct->stale_count = 0;
     }
+}
+
+void construct_prepare(Construct *construct, bool is_candidate) {
+    if (is_candidate)
+        construct_rewrite(construct);
+    if (construct_has_hints(construct))
+        hints_compute(&construct->site, &construct->given, &construct->kept);
 }
 
 void construct_finish(Construct *construct) {

@@ -38,5 +38,12 @@ bool construct_is_candidate(const Clauses *clauses);
 /* Changes `kept`. Set `site` first. */
 void construct_rewrite(Construct *construct);
 
+static inline bool construct_has_hints(const Construct *construct) {
+    return construct->kind == CONSTRUCT_COMPUTE && hints_are_wanted();
+}
+
+/* Rewrites a candidate, and places what a kernel is handed. Set `site` first. */
+void construct_prepare(Construct *construct, bool is_candidate);
+
 /* After the runtime's call, whether or not it was rewritten. */
 void construct_finish(Construct *construct);

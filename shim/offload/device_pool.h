@@ -15,8 +15,3 @@ bool device_pool_keep(CUdeviceptr pointer);
 
 /* Frees all that is idle. Returns whether there was any. */
 bool device_pool_drain(void);
-
-/* Whether a call that gave `result` is worth making again, now that the pool has been drained. */
-static inline bool device_pool_yields(CUresult result) {
-    return UNLIKELY(result == CUDA_ERROR_OUT_OF_MEMORY) && device_pool_drain();
-}

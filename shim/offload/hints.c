@@ -1,70 +1,72 @@
 #include "shim/offload/hints.h"
 
-#include "shim/base/lock.h"
 #include "shim/base/options.h"
-#include "shim/driver/events.h"
-#include "shim/heap/heap.h"
+#include "shim/heap/source.h"
+#include "shim/hostmem/address_kind.h"
+#include "shim/offload/clause.h"
+#include "shim/placement/requests.h"
 
-/* The sections that have had their first prefetch. A whole allocation has a mark instead. */
-static Lock lock = LOCK_OF(HINTS);
-static SpanSet sections;
-
-ON_EVENT(freed, (Span span)) {
-    lock_take(&lock);
-    spans_remove_overlapping(&sections, span);
-    lock_release(&lock);
+/* A destination is the first member of its placement, and that of its hints. */
+static CUstream find_stream(const Destination *destination) {
+    return gomp_stream(((const Hints *)destination)->site);
 }
 
-static Prefetcher *aim(Hints *hints, CUdevice device) {
-    if (!hints->prefetcher.stream)
-        hints->prefetcher.stream = gomp_stream(hints->site);
-    hints->prefetcher.device = device;
-    hints->prefetcher.device_known = true;
-    return &hints->prefetcher;
-}
-
-/* Notes the section as sent, joined with those that it overlaps. */
-static bool is_new_section(Span span) {
-    lock_take(&lock);
-    const Span *known = spans_find(&sections, span);
-    bool is_new = !known || !span_contains(*known, span);
-    if (is_new) {
-        Span hull = span;
-        FOR_EACH_SPAN (Span, each, &sections, span) {
-            hull = (Span){size_min(hull.start, each->start), size_max(hull.end, each->end)};
-            spans_remove(&sections, each);
-        }
-        spans_add(&sections, hull, sizeof hull);
+static bool has_copy(const Placement *placement, uintptr_t address) {
+    const Hints *hints = (const Hints *)placement;
+    Allocation allocation;
+    if (!allocation_find(address, &allocation))
+        return false;
+    for (size_t i = 0; i < hints->clauses->count; i++) {
+        Clause clause = clause_at(hints->clauses, i);
+        if (clause.role == ROLE_DATA && span_overlaps(clause.span, allocation_span(&allocation)))
+            return true;
     }
-    lock_release(&lock);
-    return is_new;
+    return gomp_has_copy(hints->site, (Span){address, address + 1});
 }
 
-static bool has_sections(const Allocation *allocation) {
-    lock_take(&lock);
-    bool any = spans_find(&sections, allocation_span(allocation)) != NULL;
-    lock_release(&lock);
-    return any;
+Hints hints_begin(const Site *site, const Clauses *clauses) {
+    Destination destination = {.device = site->device, true, .find_stream = find_stream};
+    return (Hints){
+        {destination, (uintptr_t)site->device, clauses ? has_copy : NULL}, site, clauses};
 }
 
 void hints_enter(Hints *hints, const Allocation *allocation, Span span) {
-    Span whole = allocation_span(allocation);
-    if (!prefetch_is_due(allocation) || (!span_size(span) && has_sections(allocation)))
-        return;
-    if (!span_size(span) || span_contains(span, whole)) {
-        prefetch_allocation(aim(hints, hints->site->device), allocation);
-        return;
-    }
-    span = span_common(span, whole);
-    allocation_mark(allocation, MARK_WATCHED);
-    if (is_new_section(span) || option(OPTION_PREFETCH) == PREFETCH_ALWAYS)
-        prefetch_span(aim(hints, hints->site->device), span);
+    if (span_size(span))
+        placement_use_section(&hints->placement, allocation, span);
+    else
+        placement_use(&hints->placement, allocation);
 }
 
+/* Where the shim sees the CPU's touches, those fetch no more than is used. */
 void hints_update(Hints *hints, const Allocation *allocation, Span span, bool to_device) {
-    Allocation afresh = *allocation;
-    afresh.marks &= ~(unsigned)MARK_PREFETCHED;
-    if (span_size(span) && prefetch_is_due(&afresh))
-        prefetch_span(aim(hints, to_device ? hints->site->device : CU_DEVICE_CPU),
-                      span_common(span, allocation_span(allocation)));
+    if (span_size(span) && kind_is(allocation->block->kind, DEMAND_PAGED) &&
+        !(allocation->marks & (MARK_STEERED | MARKS_THAT_PIN)) &&
+        option(OPTION_PREFETCH) != PREFETCH_NEVER)
+        requests_move(&hints->placement.destination, allocation,
+                      span_common(span, allocation_span(allocation)),
+                      to_device ? hints->site->device : CU_DEVICE_CPU);
+}
+
+bool hints_are_wanted(void) {
+    return source_holds(MOVES) && option(OPTION_PREFETCH) != PREFETCH_NEVER;
+}
+
+void hints_compute(const Site *site, const Clauses *given, const Clauses *kept) {
+    Hints hints = hints_begin(site, kept);
+    AddressSpace space = address_space();
+    for (size_t i = 0; i < given->count; i++) {
+        Clause clause = clause_at(given, i);
+        if (clause.role == ROLE_DATA && clause_at(kept, i).kind == MAP_VALUE)
+            continue; /* It is shared, and has had its hint. */
+        uintptr_t pointer = clause_passed_pointer(&clause);
+        Allocation allocation;
+        if (allocation_find(pointer, &allocation))
+            placement_use(&hints.placement, &allocation);
+        else if (address_plausible(&space, pointer) && clause.kind != MAP_DEVICEPTR)
+            placement_follow(&hints.placement, (Span){pointer, pointer});
+        else if ((clause.role == ROLE_DATA || clause.role == ROLE_DESCRIPTOR ||
+                  clause.kind == MAP_FIRSTPRIVATE) &&
+                 span_size(clause.span) > sizeof pointer)
+            placement_follow(&hints.placement, clause.span);
+    }
 }

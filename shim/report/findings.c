@@ -161,10 +161,10 @@ static void find_advice(Findings *findings) {
     if (session.started_early && !used_gpu)
         advise(findings, "START", "lazy", "saves starting CUDA, which this run did not use");
     if (!session.started_early && session.start_rule.uses_gpu && profile.launches &&
-        kind_is(chosen.kind, DEMAND_PAGED) && profile.served[MEMORY_EARLY].count)
-        advise(
-            findings, "START", "eager",
-            "makes the early allocations managed, if the program does not fork or pick GPUs first");
+        kind_is(chosen.kind, MOVES) && profile.served[MEMORY_EARLY].count)
+        advise(findings, "START", "eager",
+               "lets the early allocations move to the GPU, if the program does not fork or pick "
+               "GPUs first");
 }
 
 void findings_gather(Findings *findings) {

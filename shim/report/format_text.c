@@ -123,6 +123,13 @@ static void put_traffic(FILE *out, const Findings *findings) {
                 SIZE(counters[COUNTER_COPIED_BYTES]), SIZE(counters[COUNTER_SPARED_BYTES]),
                 SIZE(counters[COUNTER_PREFETCHED_BYTES]), profile.launches,
                 plural(profile.launches, "es"));
+    size_t taken_back = counters[COUNTER_RETURNED_BYTES] + counters[COUNTER_LENT_BYTES];
+    if (taken_back || counters[COUNTER_EVICTED_BYTES] || counters[COUNTER_HOLDS])
+        fprintf(out,
+                "           %s taken back by the CPU, %s pushed out for room; %zu time%s 2 MiB "
+                "were held at home\n",
+                SIZE(taken_back), SIZE(counters[COUNTER_EVICTED_BYTES]), counters[COUNTER_HOLDS],
+                plural(counters[COUNTER_HOLDS], "s"));
     if (counters[COUNTER_REACHES])
         fprintf(
             out,

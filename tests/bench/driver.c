@@ -41,8 +41,9 @@ static double mixed(void) {
     return bench_mixed_pairs(allocate, release);
 }
 
-/* Arguments: live blocks, and 1 for a 512-byte struct rather than three device pointers. Prints the
- * nanoseconds of a launch that goes past the hook, and returns those of one that goes through it.
+/* Arguments: live blocks; and 0 for three device pointers, 1 for a 512-byte struct, or 2 for three
+ * pointers from malloc. Prints the nanoseconds of a launch that goes past the hook, and returns
+ * those of one that goes through it.
  */
 static double launch(void) {
     static void *blocks[100000];
@@ -51,8 +52,10 @@ static double launch(void) {
     bench_check_owned(blocks[bench_argument(0) - 1]);
     void *pointers[WIDE_ARGUMENT_BYTES / sizeof(void *)] = {
         gpu_allocate(MIB), gpu_allocate(40 * MIB), gpu_allocate(100)};
+    for (size_t i = 0; bench_argument(1) == 2 && i < 3; i++)
+        bench_check_owned(pointers[i] = malloc(MIB << 3 * i));
     void *arguments[] = {&pointers[0], &pointers[1], &pointers[2]};
-    CUfunction kernel = gpu_kernel(bench_argument(1) ? "ignore_wide" : "ignore");
+    CUfunction kernel = gpu_kernel(bench_argument(1) == 1 ? "ignore_wide" : "ignore");
     CUstream stream = gpu_stream();
     __typeof__(api.cuLaunchKernel) forms[] = {gpu_unhooked("cuLaunchKernel"), api.cuLaunchKernel};
 

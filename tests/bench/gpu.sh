@@ -15,12 +15,12 @@ bench_pairs() {
 }
 
 bench_launches() {
-    local base shim label
-    for setting in '10 0' '100000 0' '10 1'; do
-        read -r blocks wide <<<"$setting"
-        label="$kind: launch, $( ((wide)) && echo 512-byte struct || echo 3 pointers), $blocks live blocks"
+    local base shim label forms=('3 device pointers' '512-byte struct' '3 malloc pointers')
+    for setting in '10 0' '100000 0' '10 1' '10 2'; do
+        read -r blocks form <<<"$setting"
+        label="$kind: launch, ${forms[form]}, $blocks live blocks"
         wanted "$label" || continue
-        read -r base shim < <("$umrun" "$driver" launch "$blocks" "$wide")
+        read -r base shim < <("$umrun" "$driver" launch "$blocks" "$form")
         row "$label" ns '<=1.05' "$base" "$shim"
     done
     compare "$kind: launch and wait, small heap block; by hand" us - \
@@ -74,6 +74,44 @@ bench_openacc() {
     done
 }
 
+# Usage: against_cuda_malloc LABEL TARGET WORKLOAD MIB
+against_cuda_malloc() {
+    compare "$kind: $1, $4 MiB; by hand" ms "$2" "$bench/kernels" "$3" device "$4" -- \
+        "$umrun" "$bench/kernels" "$3" malloc "$4"
+}
+
+# Usage: against_registered LABEL TARGET WORKLOAD MIB [FLAG]...
+against_registered() {
+    compare "$kind: $1, $4 MiB; registered" ms "$2" \
+        "$umrun" --memory registered "$bench/kernels" "$3" malloc "$4" -- \
+        "$umrun" "${@:5}" "$bench/kernels" "$3" malloc "$4"
+}
+
+bench_placement() {
+    [[ -x $bench/kernels ]] || return 0
+    for size in 0.5 24 700; do
+        against_cuda_malloc 'triad' '<=1.031' stream "$size"
+        against_cuda_malloc 'stencil' '<=1.031' stencil "$size"
+    done
+    against_cuda_malloc 'to the GPU' '<=1.3' up 1024
+    against_cuda_malloc 'back to the CPU' '<=2' back 1024
+    for size in 64 256 1024; do
+        against_cuda_malloc 'stencil with halos' '<=1.5' halos "$size"
+    done
+    for size in 0.125 3 40 1024; do
+        against_registered 'taking turns' '<=1.15' turns "$size"
+    done
+    against_registered '1.5 times the limit' '<=1' six 1536 --limit 1G
+}
+
+bench_solver() {
+    [[ -x $bench/solver.acc ]] || return 0
+    for side in 50 200; do
+        compare "$kind: solver, no clauses, side $side; data regions" ms '<=1.15' \
+            "$bench/solver.acc" solve "$side" 300 1 -- "$umrun" "$bench/solver.acc" solve "$side" 300 0
+    done
+}
+
 # Demand paging is what recompiling with -gpu=managed gives.
 bench_prefetch() {
     for size in 16 1024; do
@@ -93,5 +131,9 @@ for kind in $KINDS; do
     bench_transfers
     bench_python
     bench_openacc
+    if [[ $kind == managed || $kind == migrating ]]; then
+        bench_placement
+        bench_solver
+    fi
     [[ $kind != managed ]] || bench_prefetch
 done

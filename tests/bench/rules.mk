@@ -3,17 +3,17 @@
 B := $(T)/bench
 BENCH_SHARED := $(B)/bench.o $(T)/harness/gpu.o
 
-$(B)/heap $(B)/driver $(B)/regions.acc: $(BENCH_SHARED)
+$(B)/heap $(B)/driver $(B)/regions.acc $(B)/solver.acc: $(BENCH_SHARED)
 $(B)/whole: $(T)/harness/gpu.o
 
-$(B)/transfers: tests/bench/transfers.cu
+$(B)/transfers $(B)/kernels: $(B)/%: tests/bench/%.cu
 	@mkdir -p $(@D)
-	$(NVCC) $(NVCC_FLAGS) -o $@ $<
+	$(NVCC) $(NVCC_FLAGS) -I. -o $@ $<
 
 .PHONY: bench bench-gpu bench-programs gpu-bench-programs
 bench-programs: $(PRODUCT) $(addprefix $(B)/,heap whole new_delete temporaries-f)
-gpu-bench-programs: $(PRODUCT) $(B)/driver $(B)/whole $(call if_present,$(NVCC),$(B)/transfers) \
-	$(if $(HAVE_OFFLOAD),$(B)/regions.acc $(B)/stencil.acc-f)
+gpu-bench-programs: $(PRODUCT) $(B)/driver $(B)/whole $(call if_present,$(NVCC),$(B)/transfers $(B)/kernels) \
+	$(if $(HAVE_OFFLOAD),$(B)/regions.acc $(B)/solver.acc $(B)/stencil.acc-f)
 
 bench: bench-programs
 	tests/bench/run cpu $(BUILD) '' '$(ONLY)'

@@ -14,7 +14,8 @@ void skip(const char *why) {
 }
 
 int expected_kind(void) {
-    static const char *const names[] = {"bare", "nocuda", "registered", "pinned", "managed"};
+    static const char *const names[] = {"bare",   "nocuda",  "registered",
+                                        "pinned", "managed", "migrating"};
     const char *name = getenv("TEST_KIND");
     for (size_t kind = 0; name && kind < COUNT_OF(names); kind++)
         if (!strcmp(name, names[kind]))

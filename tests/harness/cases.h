@@ -11,7 +11,8 @@ typedef struct {
     const char *name;
     void (*run)(void);
     /* Words, and VARIABLE=value settings:
-     *   standin   not on hardware          managed, host   only those kinds
+     *   standin   not on hardware          managed, migrating   only that kind
+     *   moving    only those two           host, locked    only the others; all but managed
      *   once      only the first kind      entries         for each way of reaching the driver
      *   bare      also without the shim    nocuda          also in a process that never starts CUDA
      *   aborts    it ends with SIGABRT     driver=N        on that version of the stand-in

@@ -1,7 +1,7 @@
 /* What the OpenACC and OpenMP cases share. On the stand-in, regions run on its device memory. */
 #pragma once
 
-#include "tests/harness/cases.h"
+#include "tests/harness/whereabouts.h"
 
 #define LARGE 100000 /* doubles */
 #define SMALL 100

@@ -29,8 +29,12 @@ CASE_SAYING(settings_change_while_it_runs, "nocuda",
 }
 
 CASE(counters_follow_the_heap, "nocuda") {
-    static const char *const names[] = {"", "live_unregistered", "live_registered", "live_pinned",
-                                        "live_managed"};
+    static const char *const names[] = {"",
+                                        "live_unregistered",
+                                        "live_registered",
+                                        "live_pinned",
+                                        "live_managed",
+                                        "live_migrating"};
     unsigned *block = counting(3 * MIB, 0);
     CHECK_EQUAL(umshim_counter("live_bytes"), 3 * MIB);
     CHECK_EQUAL(umshim_counter(names[expected_kind()]), 3 * MIB);
@@ -40,17 +44,18 @@ CASE(counters_follow_the_heap, "nocuda") {
     CHECK_EQUAL(umshim_counter("idle_bytes"), umshim_counter("held_bytes"));
 }
 
-CASE(hints_reach_managed_memory_only, "") {
+CASE(hints_reach_only_memory_that_moves, "") {
     gpu_start(0);
     char *block = (char *)counting(MIB, 0);
     bool managed = expected_kind() == UMSHIM_KIND_MANAGED;
+    size_t piece = expected_kind() == UMSHIM_KIND_MIGRATING ? 2 * MIB : 0; /* for the kernel */
     CHECK_EQUAL(umshim_prefetch(block + 4096, 8192, UMSHIM_HOST, NULL), UMSHIM_OK);
     CHECK_EQUAL(umshim_advise(block, MIB, UMSHIM_SET_READ_MOSTLY, 0), UMSHIM_OK);
     CHECK_EQUAL(umshim_prefetch(block, MIB + 1, 0, NULL), UMSHIM_INVALID);
     CHECK_EQUAL(umshim_prefetch(block, MIB, 99, NULL), UMSHIM_INVALID);
     CHECK_EQUAL(umshim_advise(block, MIB, 99, 0), UMSHIM_INVALID);
     check_kernel_reaches(block, MIB);
-    CHECK_EQUAL(umshim_counter("prefetched_bytes"), managed ? 8192 : 0);
+    CHECK_EQUAL(umshim_counter("prefetched_bytes"), managed ? 8192 : piece);
     CHECK(!STANDIN(count) || STANDIN(count)("advice") == managed);
     free(block);
 }

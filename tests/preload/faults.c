@@ -1,17 +1,25 @@
 /* tests/suites/faults.sh runs this again and again, with one driver call after another failing. */
 #include "tests/harness/cases.h"
 
-static const size_t sizes[] = {100 * KIB, 30 * MIB, 3000};
+/* The small one first: a kernel that cannot reach it faults, which loses what is on the GPU. */
+static const size_t sizes[] = {3000, 100 * KIB, 29 * MIB};
 
 /* The program's own calls may be the ones that fail, so it goes on regardless. */
 static void use_gpu(unsigned *words, size_t bytes, void *device, CUfunction kernel) {
-    unsigned count = 1;
     unsigned *spare = words + bytes / sizeof *words - 1;
-    if (!api.cuMemcpyHtoDAsync(device, words, bytes - 4, NULL) &&
-        !api.cuMemcpyDtoHAsync(words, device, bytes - 4, NULL))
-        gpu_launch(kernel, 1, NULL, (void *[]){&spare, &count});
-    while (api.cuCtxSynchronize() == CUDA_ERROR_OUT_OF_MEMORY && count++ < 3)
-        continue;
+    /* Enough turns for the last word to be borrowed, held at home, and cut out of its piece. */
+    for (int turn = 0; turn < 4; turn++) {
+        unsigned count = 1;
+        unsigned before = ++*spare;
+        bool launched = (turn || (!api.cuMemcpyHtoDAsync(device, words, bytes - 4, NULL) &&
+                                  !api.cuMemcpyDtoHAsync(words, device, bytes - 4, NULL))) &&
+                        !gpu_launch(kernel, 1, NULL, (void *[]){&spare, &count});
+        CUresult error = api.cuCtxSynchronize();
+        for (int tries = 0; error && tries < 3; tries++)
+            error = api.cuCtxSynchronize();
+        if (!error)
+            CHECK_EQUAL(*spare, before + launched);
+    }
 }
 
 CASE(the_heap_keeps_its_data, "standin UMSHIM_RETAIN=0 UMSHIM_LOG=off") {
@@ -28,7 +36,7 @@ CASE(the_heap_keeps_its_data, "standin UMSHIM_RETAIN=0 UMSHIM_LOG=off") {
                   !api.cuCtxSetCurrent(gpu_context) &&
                   !api.cuModuleLoadData(&gpu_module, KERNELS_PTX) &&
                   !api.cuModuleGetFunction(&kernel, gpu_module, "add_one") &&
-                  !api.cuMemAlloc(&device, 30 * MIB);
+                  !api.cuMemAlloc(&device, 29 * MIB);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         CHECK((blocks[i] = calloc(sizes[i], 1)));
         fill(blocks[i], sizes[i], 1);

@@ -7,7 +7,7 @@
 #ifdef __aarch64__
 #define HELD_PERCENT 145 /* Its jemalloc is built for 64 KiB pages. */
 #else
-#define HELD_PERCENT 135
+#define HELD_PERCENT (expected_kind() == UMSHIM_KIND_MIGRATING ? 145 : 135) /* Whole pieces. */
 #endif
 
 static size_t held(void) {
@@ -62,7 +62,7 @@ CASE(a_warm_heap_makes_no_driver_call, "standin") {
     CHECK_EQUAL(STANDIN(count)("all"), calls);
 }
 
-CASE(churn_holds_little_more_than_is_live, "once nocuda UMSHIM_RETAIN=100M UMSHIM_PIN_LIMIT=3G") {
+CASE(churn_holds_little_more_than_is_live, "nocuda UMSHIM_RETAIN=100M UMSHIM_PIN_LIMIT=3G") {
     static char *blocks[1500];
     uint64_t random = 1;
     for (int step = 1; step <= 200000; step++) {
@@ -107,7 +107,7 @@ CASE(the_default_limit_is_the_free_gpu_memory, "standin managed STANDIN_GPU_MIB=
     free(blocks[1]);
 }
 
-CASE_SAYING(past_the_pin_limit_comes_the_normal_heap, "host UMSHIM_PIN_LIMIT=100M",
+CASE_SAYING(past_the_pin_limit_comes_the_normal_heap, "locked UMSHIM_PIN_LIMIT=100M",
             "100 MiB (UMSHIM_PIN_LIMIT)") {
     void *blocks[] = {counting(60 * MIB, 0), malloc(60 * MIB), malloc(60 * MIB), malloc(MIB)};
     for (size_t i = 1; i < COUNT_OF(blocks); i++) {

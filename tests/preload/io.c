@@ -30,7 +30,7 @@ CASE(read_and_write, "") {
     check_file_round_trip(0);
 }
 
-CASE(direct_io, "") {
+CASE(direct_io, "UMSHIM_LOG=error") {
     check_file_round_trip(O_DIRECT);
 }
 

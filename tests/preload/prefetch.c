@@ -1,6 +1,6 @@
 /* Automatic prefetch. The stand-in records each one; on hardware the shim's counters are checked.
  */
-#include "tests/harness/cases.h"
+#include "tests/harness/whereabouts.h"
 
 #define BYTES (2 * MIB)
 #define WORDS (BYTES / sizeof(unsigned))
@@ -10,7 +10,9 @@ static size_t prefetches_seen;
 /* The next prefetch was of exactly this. */
 static void check_prefetched(const void *start, size_t bytes) {
     CHECK(umshim_counter("prefetches") > (int64_t)prefetches_seen);
-    if (STANDIN(prefetch)) {
+    if (expected_kind() == UMSHIM_KIND_MIGRATING) {
+        CHECK_ON_GPU(start, bytes);
+    } else if (STANDIN(prefetch)) {
         const StandinPrefetch *hint = STANDIN(prefetch)(prefetches_seen);
         CHECK(hint && hint->start == (uintptr_t)start && hint->bytes == bytes);
     }
@@ -38,7 +40,7 @@ CASE(the_first_launch_prefetches_the_allocation, "managed entries") {
     free(neighbour);
 }
 
-CASE(every_form_of_launch_is_read, "managed entries") {
+CASE(every_form_of_launch_is_read, "moving entries") {
     gpu_start(0);
     void *library = NULL;
     CUfunction kernels[] = {gpu_kernel("add_one"), NULL};
@@ -68,7 +70,7 @@ CASE(every_form_of_launch_is_read, "managed entries") {
     }
 }
 
-CASE(pointers_inside_structs_are_found, "managed") {
+CASE(pointers_inside_structs_are_found, "moving") {
     gpu_start(0);
     unsigned *words = counting(40 * MIB, 0);
     OK(gpu_launch(gpu_kernel("add_one_in"), 1, NULL, (void *[]){&(Bundle){7, words + 5 * MIB, 1}}));
@@ -103,15 +105,22 @@ CASE(always_and_never, "managed UMSHIM_PREFETCH=always") {
 
 CASE(never_more_than_the_gpu_holds, "standin managed STANDIN_GPU_MIB=100 UMSHIM_LIMIT=none") {
     gpu_start(0);
-    unsigned *arrays[] = {counting(120 * MIB, 0), counting(60 * MIB, 0), counting(60 * MIB, 0)};
+    unsigned *arrays[] = {counting(60 * MIB, 0), counting(120 * MIB, 0), counting(60 * MIB, 0)};
     for (int i = 0; i < 2; i++)
         OK(gpu_launch(gpu_kernel("ignore"), 1, NULL,
                       (void *[]){&arrays[0], &arrays[1], &arrays[2]}));
-    check_prefetched(arrays[1], 60 * MIB);
-    check_no_more();
+    check_prefetched(arrays[0], 60 * MIB);
+    CHECK(umshim_counter("prefetched_bytes") <= (int64_t)(100 * MIB));
+    CHECK_ON_GPU(arrays[0], 60 * MIB);
+
+    /* What was left out is tried again. */
+    free(arrays[0]);
+    free(arrays[1]);
+    OK(gpu_launch(gpu_kernel("ignore"), 1, NULL, (void *[]){&arrays[2], &arrays[2], &arrays[2]}));
+    CHECK_ON_GPU(arrays[2], 60 * MIB);
 }
 
-CASE(a_graph_prefetches_when_it_is_launched, "managed entries") {
+CASE(a_graph_prefetches_when_it_is_launched, "moving entries") {
     gpu_start(0);
     CUstream stream = gpu_stream();
     CUgraph graph = NULL;
@@ -141,11 +150,10 @@ CASE(a_graph_prefetches_when_it_is_launched, "managed entries") {
     check_no_more();
 }
 
-CASE(the_programs_own_hints_win, "entries UMSHIM_PREFETCH=always") {
+CASE(the_programs_own_hints_win, "managed entries UMSHIM_PREFETCH=always") {
     gpu_start(0);
     unsigned *prefetched = counting(BYTES, 0);
     unsigned *advised = counting(BYTES, 0);
-    /* On the host kinds these would fail without the shim's help. */
     OK(api.cuMemPrefetchAsync(prefetched + 100, 4096, CU_DEVICE_CPU, NULL));
     OK(api.cuMemAdvise(advised, BYTES, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_DEVICE_CPU));
     check_kernel_reaches(prefetched, BYTES);
@@ -160,7 +168,7 @@ CASE(a_failed_hint_is_not_the_programs_error, "standin managed STANDIN_FAIL_NAME
     check_no_more();
 }
 
-CASE(layouts_are_cached_until_their_module_goes, "standin managed") {
+CASE(layouts_are_cached_until_their_module_goes, "standin moving") {
     gpu_start(0);
     unsigned *words = counting(BYTES, 0);
     gpu_add_one(words, 1, NULL);
@@ -192,8 +200,12 @@ CASE(the_first_version_of_the_call_serves_old_drivers, "standin managed driver=1
     CHECK(STANDIN(prefetch)(0)->version == 1 && STANDIN(prefetch)(0)->device == 0);
 }
 
-CASE(host_memory_gets_no_hints, "host") {
+CASE(host_memory_gets_no_hints, "host entries") {
     gpu_start(0);
-    check_kernel_reaches(counting(BYTES, 0), BYTES);
+    unsigned *words = counting(BYTES, 0);
+    /* These would fail without the shim's help. */
+    OK(api.cuMemPrefetchAsync(words + 100, 4096, 0, NULL));
+    OK(api.cuMemAdvise(words, BYTES, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, 0));
+    check_kernel_reaches(words, BYTES);
     check_no_more();
 }

@@ -85,12 +85,14 @@ CASE(auto_prefers_managed, "standin managed UMSHIM_MEMORY=auto") {
 }
 
 CASE(auto_needs_concurrent_access_on_every_gpu,
-     "standin once UMSHIM_MEMORY=auto STANDIN_DEVICES=2 STANDIN_NO_CONCURRENT=2") {
+     "standin once UMSHIM_MEMORY=auto STANDIN_DEVICES=2 STANDIN_NO_CONCURRENT=2 "
+     "STANDIN_NO_HOST_HANDLES=1") {
     check_new_block_is(UMSHIM_KIND_REGISTERED);
 }
 
 CASE(auto_pins_without_same_pointer_access,
-     "standin once UMSHIM_MEMORY=auto STANDIN_NO_MANAGED=1 STANDIN_NO_SAME_POINTER=1") {
+     "standin once UMSHIM_MEMORY=auto STANDIN_NO_MANAGED=1 STANDIN_NO_SAME_POINTER=1 "
+     "STANDIN_NO_HOST_HANDLES=1") {
     check_new_block_is(UMSHIM_KIND_PINNED);
 }
 

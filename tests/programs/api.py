@@ -11,6 +11,8 @@ shim.umshim_counter.restype = ctypes.c_int64
 assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
 data = bytearray(b"x") * SIZE
 
+KINDS = ["none", "unregistered", "registered", "pinned", "managed", "migrating"]
+
 
 def kind(buffer: bytearray) -> int:
     return int(shim.umshim_kind(ctypes.addressof(ctypes.c_char.from_buffer(buffer))))
@@ -30,7 +32,7 @@ def main() -> None:
     assert shim.umshim_set(b"threshold", b"16M") == 0
     assert kind(bytearray(SIZE)) == 0
     assert shim.umshim_trim(ctypes.c_size_t(0)) == 0
-    sys.stdout.write(["none", "unregistered", "registered", "pinned", "managed"][kind(data)])
+    sys.stdout.write(KINDS[kind(data)])
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ static CUresult transfer(CUDA_MEMCPY3D copy, Stream *stream, bool async) {
         return CUDA_SUCCESS;
     if (classify(&copy, &copy.to, &to) || classify(&copy, &copy.from, &from))
         return CUDA_ERROR_INVALID_VALUE;
-    count("copied bytes", copy.width * copy.height * copy.depth);
+    if (to == DEVICE || from == DEVICE)
+        count("copied bytes", copy.width * copy.height * copy.depth);
     Work work = {run_copy, {extent(&copy, &copy.to), extent(&copy, &copy.from)}, .copy = copy};
     size_t source_bytes = span_size(work.uses[1]);
     bool staged =

@@ -103,13 +103,34 @@ static bool is_from_shim(const void *caller) {
     return dladdr(caller, &object) && strstr(object.dli_fname, "libumshim");
 }
 
-static CUresult injected_error(const char *name, const void *caller) {
-    static size_t calls;
+/* A block of many pieces repeats the same calls, and the later ones teach nothing new. */
+static bool is_repetitive(const char *name) {
+    static struct {
+        const char *name;
+        size_t times;
+    } lately[64];
+    if (starts_with(name, "cuLaunchKernel"))
+        memset(lately, 0, sizeof lately);
+    size_t i = 0;
+    while (lately[i].name && lately[i].name != name)
+        i++;
+    lately[i].name = name;
+    return ++lately[i].times > 12;
+}
+
+static CUresult injected_error(const char *name, bool from_shim) {
+    static size_t calls, repeats;
+    static const char *repeated;
     const char *failing = setting_text("FAIL_NAME");
-    size_t nth = setting("FAIL_CALL", 0);
-    if ((!failing && !nth) || !is_from_shim(caller))
+    if (!from_shim)
         return CUDA_SUCCESS;
-    if (++calls != nth && !(failing && starts_with(name, failing)))
+    if (!is_repetitive(name) && ++calls == setting("FAIL_CALL", 0)) {
+        repeated = name;
+        repeats = setting("FAIL_TIMES", 1);
+    }
+    if (repeats && name == repeated)
+        repeats--;
+    else if (!failing || !starts_with(name, failing))
         return CUDA_SUCCESS;
     note_in_log("failed", (int)calls);
     return (CUresult)setting("FAIL_ERROR", CUDA_ERROR_OUT_OF_MEMORY);
@@ -119,8 +140,10 @@ CUresult enter(const char *name, Needs needs, const void *caller) {
     /* A forked child may have inherited the lock from a thread that it does not have. */
     if (initialized_in && initialized_in != getpid())
         driver_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
-    CUresult injected = injected_error(name, caller);
+    bool from_shim =
+        (setting_text("FAIL_NAME") || setting_text("FAIL_CALL")) && is_from_shim(caller);
     lock();
+    CUresult injected = injected_error(name, from_shim);
     count(name, 1);
     count("all", 1);
     if (injected || needs == NEEDS_NOTHING)

@@ -28,7 +28,8 @@ API(cuModuleUnload, (CUmodule module)) {
 API(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name)) {
     ENTER(NEEDS_CONTEXT);
     Kernel *kernel = kernels;
-    while (kernel->module)
+    while (kernel->module && (kernel->module != module || kernel->is_library_kernel ||
+                              strcmp(kernel->name, name) != 0))
         kernel++;
     *kernel = (Kernel){kernels_type(name), .module = module};
     snprintf(kernel->name, sizeof kernel->name, "%s", name);

@@ -1,5 +1,7 @@
 #include "tests/standin/paging.h"
 
+#include "shim/base/maps.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -82,23 +84,13 @@ static void fault(const Region *region, uintptr_t at, CUdevice to) {
     }
 }
 
-static bool is_mapped_for_cpu(int page_table, Span pages) {
-    uint64_t entries[PAGE / (4 * KIB)];
-    size_t page = (size_t)getpagesize();
-    ssize_t got = pread(page_table, entries, span_size(pages) / page * sizeof *entries,
-                        (off_t)(pages.start / page * sizeof *entries));
-    for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
-        if (entries[i] >> 63)
-            return true;
-    return false;
-}
-
 static void follow_cpu(const Region *region, Span span, bool on_gpu_only) {
-    int page_table = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    int page_table = open(MAPS_PAGE_TABLE, O_RDONLY | O_CLOEXEC);
     FOR_EACH_PAGE (at, region, ((Span){align_down(span.start, BLOCK), align_up(span.end, BLOCK)})) {
         CUdevice location = page_at(region, at)->location;
+        Span pages = cpu_pages(region, at);
         if ((location >= 0 || (location == UNTOUCHED && !on_gpu_only)) &&
-            is_mapped_for_cpu(page_table, cpu_pages(region, at)))
+            maps_any_present(page_table, pages.start, span_size(pages)))
             fault(region, at, CU_DEVICE_CPU);
     }
     close(page_table);

@@ -12,6 +12,7 @@
  *                              the time of a MiB moved over the link, or read there by a kernel
  *   STANDIN_INIT_ERROR=N       what cuInit returns
  *   STANDIN_FAIL_CALL=N        the Nth call that comes from the shim fails
+ *   STANDIN_FAIL_TIMES=N       and does so this many times in a row (1)
  *   STANDIN_FAIL_NAME=NAME     so does each such call whose name starts so
  *   STANDIN_FAIL_ERROR=N       with this error (2)
  *   STANDIN_LOG=FILE           gets a line when a process calls cuInit or makes a context */
@@ -25,7 +26,7 @@
  *   "up bytes", "down bytes"   moved or copied over the link
  *   "paged bytes"              of managed memory that a GPU took by faulting on it
  *   "remote bytes"             of host memory that kernels used where it is
- *   "copied bytes", "device bytes"   in all copies, and in all cuMemAlloc calls
+ *   "copied bytes", "device bytes"   copied to or from cuMemAlloc memory, and taken as such
  *   "handle bytes"             in the handles that exist now */
 size_t standin_count(const char *name);
 

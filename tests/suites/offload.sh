@@ -69,3 +69,12 @@ each_repeated_copies_are_reported() {
     [[ $KIND == managed ]] || is_right auto jacobi.acc-f
     same "$(json report.json "[a['setting'].split('=')[0] for a in d['advice']]")" "['UMSHIM_OPENACC']"
 }
+
+each_regions_fault_on_what_a_gpu_cannot_reach() {
+    needs "$PROGRAMS/jacobi.acc" "GCC's nvptx offload compiler"
+    if "$UMRUN" --doctor | grep -q 'works in kernels: yes'; then skip "this GPU reaches any memory"; fi
+    exits 1 "$PROGRAMS/jacobi.acc"
+    holds 'illegal memory access\|ILLEGAL_ADDRESS' err
+    exits 1 "$UMRUN" --threshold 1M "$PROGRAMS/containers.acc"
+    holds 'illegal memory access\|ILLEGAL_ADDRESS' err
+}

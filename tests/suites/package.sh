@@ -101,7 +101,7 @@ test_a_build_without_managed_memory() {
     if grep -rl cuMemAllocManaged plain; then fail "it names the call"; fi
     unset UMSHIM_MEMORY
     exits 0 plain/umrun --stats=report.json "$PROGRAMS/demo"
-    served report.json registered
+    served report.json "$([[ $KINDS == *migrating* ]] && echo migrating || echo registered)"
     exits 2 plain/umrun --memory managed true
     one_line_matching 'MANAGED=0' err
 }

@@ -129,7 +129,7 @@ test_named_programs_and_libraries_are_left_out() {
 each_interface_from_fortran() {
     needs "$PROGRAMS/api-f" gfortran
     local number
-    number=$(case $KIND in registered) echo 2 ;; pinned) echo 3 ;; *) echo 4 ;; esac)
+    number=$(case $KIND in registered) echo 2 ;; pinned) echo 3 ;; managed) echo 4 ;; migrating) echo 5 ;; esac)
     same "$("$UMRUN" --start eager "$PROGRAMS/api-f")" "T 0 0 $number 0 0 80000 0 0"
     same "$("$PROGRAMS/api-f")" 'F 1 0 0 1 1 -1 1 -1'
 }

@@ -15,7 +15,7 @@ each_json_report_has_the_numbers() {
     exits 0 "$UMRUN" --stats=json "$PROGRAMS/demo"
     same "$(json err "d['kinds']['$KIND']['bytes'], d['peak_live_bytes'], d['counters']['pool_misses']")" '(4000000, 4000000, 1)'
     same "$(json err "d['sites'][0]['function'], [r['count'] for r in d['requests'] if r['from'] == 1 << 21]")" "('main', [1])"
-    same "$(json err "d['counters']['prefetched_bytes']")" "$([[ $KIND == managed ]] && echo 4000000 || echo 0)"
+    same "$(json err "d['counters']['prefetched_bytes']")" "$(case $KIND in managed) echo 4000000 ;; migrating) echo 4194304 ;; *) echo 0 ;; esac)"
 }
 
 test_fall_backs_come_with_advice() {
@@ -53,7 +53,8 @@ each_trace_holds_the_run() {
     for event in "'allocation', '$KIND'" "'allocation', 'free'" "'launch', 'add_one'" "'C', None, 'held', '$KIND'" "'start CUDA'"; do
         holds "$event" events
     done
-    [[ $KIND != managed ]] || holds "'prefetch', 'to the GPU'" events
+    [[ $KIND != m* ]] || holds "'prefetch', 'to the GPU'" events
+    [[ $KIND != migrating ]] || holds "'touch', 'back to the host'" events
 }
 
 test_each_process_has_valid_files_however_it_ends() {

@@ -128,6 +128,7 @@ test_doctor_describes_other_machines() {
     exits 0 "$UMRUN" --doctor "$PROGRAMS/choose_device-by-library"
     holds 'only if it calls cuInit itself, because choose_device.lib.so may set CUDA_VISIBLE_DEVICES' out
     use_driver 12020
-    exits 0 "$UMRUN" --doctor
+    exits 0 "$UMRUN" --memory auto --doctor
     holds 'before 12.4 kernel arguments cannot be read' out
+    holds 'migrating memory cannot be had: .* 12.5 would allow it' out
 }

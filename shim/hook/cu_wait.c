@@ -1,0 +1,70 @@
+/* The calls by which the host learns that work is done: waits, queries and callbacks. */
+#include "shim/driver/capture.h"
+#include "shim/driver/submission.h"
+#include "shim/hook/driver_hook.h"
+#include "shim/launch/callbacks.h"
+#include "shim/process/objects.h"
+
+static CUresult waited(CUresult result) {
+    if (!result)
+        submission_note_wait();
+    return result;
+}
+
+DRIVER_HOOKS(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
+    return waited(original(stream));
+}
+
+DRIVER_HOOKS(cuStreamQuery, _ptsz, (CUstream stream), (stream)) {
+    return waited(original(stream));
+}
+
+DRIVER_HOOK(cuEventSynchronize, (CUevent event), (event)) {
+    return waited(original(event));
+}
+
+DRIVER_HOOK(cuEventQuery, (CUevent event), (event)) {
+    return waited(original(event));
+}
+
+DRIVER_HOOK(cuCtxSynchronize_v2, (CUcontext context), (context)) {
+    return waited(original(context));
+}
+
+DECLARE_HOOK(CUresult, cuCtxSynchronize, (void), true);
+CUresult cuCtxSynchronize(void) {
+    __typeof__(cuCtxSynchronize) *original = hook_original(&cuCtxSynchronize_hook, NULL);
+    CUresult result = original ? original() : CUDA_ERROR_NOT_INITIALIZED;
+    return session_running() ? driver_hook_end(waited(result)) : result;
+}
+
+static CUresult queued(CUresult result, Callback *wrapped) {
+    if (result)
+        callbacks_discard(wrapped);
+    return result;
+}
+
+/* libgomp queues a callback after each async region, which so tells when the region is done. */
+DRIVER_HOOKS(cuStreamAddCallback, _ptsz,
+             (CUstream stream, CUstreamCallback callback, void *data, unsigned flags),
+             (stream, callback, data, flags)) {
+    bool follows_region = reach_host_named && objects_role(CALLER()) == CODE_OFFLOAD;
+    Callback *wrapped = callback && (follows_region || callbacks_need_wrapping())
+                            ? callbacks_wrap((Callback){NULL, callback, data})
+                            : NULL;
+    if (!wrapped)
+        return original(stream, callback, data, flags);
+    wrapped->ticket = follows_region ? quarantine_open() : NULL;
+    return queued(original(stream, callbacks_run_on_stream, wrapped, flags), wrapped);
+}
+
+/* One that is captured is wrapped along with its graph. */
+DRIVER_HOOKS(cuLaunchHostFunc, _ptsz, (CUstream stream, void (*function)(void *), void *data),
+             (stream, function, data)) {
+    Callback *wrapped =
+        function && callbacks_need_wrapping() && !capture_holds(STREAM_MEANT(stream))
+            ? callbacks_wrap((Callback){function, NULL, data})
+            : NULL;
+    return wrapped ? queued(original(stream, callbacks_run_function, wrapped), wrapped)
+                   : original(stream, function, data);
+}

@@ -1,0 +1,135 @@
+#include "shim/migrating/handles.h"
+
+#include "cuda/driver.h"
+#include "shim/base/log.h"
+#include "shim/base/maps.h"
+#include "shim/base/next.h"
+#include "shim/blocks/block.h"
+
+#include <sched.h>
+
+#define ADDRESSES_ONLY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+/* A landing is a hole for a moment, so it lies where the kernel places nothing unasked. */
+#define LANDINGS_FROM ((uintptr_t)24 << 40)
+#define LANDINGS_SPAN ((uintptr_t)4 << 40)
+
+static int gpu_count;
+
+static CUmemLocation this_numa_node(void) {
+    unsigned node = 0;
+    getcpu(NULL, &node);
+    return (CUmemLocation){CU_MEM_LOCATION_TYPE_HOST_NUMA, (int)node};
+}
+
+CUresult handles_create(Handle *handle, size_t bytes, CUdevice device) {
+    CUmemAllocationProp how = {CU_MEM_ALLOCATION_TYPE_PINNED,
+                               .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    if (device == CU_DEVICE_CPU)
+        how.location = this_numa_node();
+    CUresult error = cu.handle_create(handle, bytes, &how, 0);
+    if (error)
+        *handle = 0;
+    return error;
+}
+
+void handles_release(Handle *handle) {
+    if (*handle)
+        PERSIST(cu.handle_release(*handle));
+    *handle = 0;
+}
+
+CUresult handles_unmap(Span span) {
+    return PERSIST(cu.unmap(span.start, span_size(span)));
+}
+
+static CUresult map_for(Span span, Handle handle, const CUmemAccessDesc *who, size_t count) {
+    CUresult error = PERSIST(cu.map(span.start, span_size(span), 0, handle, 0));
+    if (!error && (error = PERSIST(cu.set_access(span.start, span_size(span), who, count))))
+        handles_unmap(span);
+    return error;
+}
+
+CUresult handles_map(Span span, Handle handle) {
+    CUmemAccessDesc gpus[MOST_DEVICES];
+    for (int i = 0; i < gpu_count; i++)
+        gpus[i] =
+            (CUmemAccessDesc){{CU_MEM_LOCATION_TYPE_DEVICE, i}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return map_for(span, handle, gpus, (size_t)gpu_count);
+}
+
+CUresult handles_reserve_landing(uintptr_t *landing, size_t bytes) {
+    static _Atomic uintptr_t taken;
+    uintptr_t wanted = LANDINGS_FROM + atomic_fetch_add(&taken, bytes) % LANDINGS_SPAN;
+    return cu.address_reserve(landing, bytes, GRANULE, wanted, 0);
+}
+
+CUresult handles_land(Span landing, Handle handle) {
+    CUmemAccessDesc cpu = {this_numa_node(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUresult error = map_for(landing, handle, &cpu, 1);
+    if (!error) /* A child would share it. */
+        next.madvise((void *)landing.start, span_size(landing), MADV_DONTFORK);
+    return error;
+}
+
+CUresult handles_take_off(Span landing, uintptr_t to) {
+    void *from = (void *)landing.start;
+    size_t size = span_size(landing);
+    bool moved = to && mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
+    /* If something has come into the hole, the driver must never map over it again. */
+    if (!moved || mmap(from, size, PROT_NONE, ADDRESSES_ONLY | MAP_FIXED_NOREPLACE, -1, 0) == from)
+        handles_unmap(landing);
+    return moved || !to ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult handles_show(Span span, Handle handle, uintptr_t landing) {
+    Span landed = {landing, landing + span_size(span)};
+    CUresult error = handles_land(landed, handle);
+    return error ? error : handles_take_off(landed, span.start);
+}
+
+void handles_hide(Span span) {
+    (void)!mmap((void *)span.start, span_size(span), PROT_NONE, ADDRESSES_ONLY | MAP_FIXED, -1, 0);
+}
+
+static bool is_marked(Span span) {
+    uintptr_t word = 0;
+    return maps_read(&word, span.start, sizeof word) && word == span.start;
+}
+
+static CUresult try_mappings(Span span, Handle handle, uintptr_t landing, bool *intact) {
+    Span landed = {landing, landing + span_size(span)};
+    CUresult error = handles_land(landed, handle);
+    if (error)
+        return error;
+    *(uintptr_t *)landing = span.start;
+    if ((error = handles_take_off(landed, span.start)) || (error = handles_map(span, handle)))
+        return error;
+    *intact = is_marked(span);
+    error = handles_unmap(span);
+    *intact &= is_marked(span);
+    return error;
+}
+
+bool handles_check(const Gpus *gpus, ErrorText *why_not) {
+    uintptr_t start = 0;
+    Handle handle = 0;
+    bool intact = false;
+    gpu_count = gpus->count;
+    CUresult error = handles_reserve_landing(&start, 2 * GRANULE);
+    if (!error) {
+        Span span = {start, start + GRANULE};
+        if (!(error = handles_create(&handle, GRANULE, CU_DEVICE_CPU)))
+            error = try_mappings(span, handle, span.end, &intact);
+        handles_hide(span);
+        handles_release(&handle);
+        cu.address_free(start, 2 * GRANULE);
+    }
+    if (error)
+        return log_blame(why_not,
+                         "the driver cannot map host memory for the GPUs (%s); one that "
+                         "can, such as 580, would allow it",
+                         driver_error_name(error));
+    return intact || log_blame(why_not, "this driver does not leave the CPU's mappings alone; one "
+                                        "that does, such as 580, would allow it");
+}

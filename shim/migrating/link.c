@@ -1,0 +1,82 @@
+#include "shim/migrating/link.h"
+
+#include "cuda/driver.h"
+#include "shim/migrating/handles.h"
+
+/* Beside a running kernel the merge waits about 2 ms for its turn, so many go in one turn. */
+#define SLOT_COUNT 16
+#define SLOT_BYTES (2 * LINK_UNIT)
+#define THREADS_PER_BLOCK 256
+
+/* `pair` holds the new bytes, then the old. There is a thread for each byte. */
+static const char merge_source[] =
+    ".version 6.0\n.target sm_50\n.address_size 64\n"
+    ".visible .entry umshim_merge_changes(.param .u64 to, .param .u64 pair, .param .u64 bytes) {\n"
+    "  .reg .u32 i, n, t, after, before; .reg .u64 at, p, size; .reg .pred same;\n"
+    "  mov.u32 i, %ctaid.x; mov.u32 n, %ntid.x; mov.u32 t, %tid.x;\n"
+    "  mad.lo.u32 i, i, n, t; cvt.u64.u32 at, i;\n"
+    "  ld.param.u64 p, [pair]; add.u64 p, p, at; ld.u8 after, [p];\n"
+    "  ld.param.u64 size, [bytes]; add.u64 p, p, size; ld.u8 before, [p];\n"
+    "  setp.eq.u32 same, after, before; @same ret;\n"
+    "  ld.param.u64 p, [to]; add.u64 p, p, at; st.u8 [p], after; ret;\n}\n";
+
+static CUstream stream;
+static char *slots; /* pinned */
+static size_t slots_used;
+
+CUresult link_open(void) {
+    CUresult error = stream ? CUDA_SUCCESS : cu.stream_create(&stream, CU_STREAM_NON_BLOCKING);
+    if (error || slots)
+        return error;
+    return cu.host_allocate((void **)&slots, SLOT_COUNT * SLOT_BYTES, CU_MEMHOST_DEVICEMAP);
+}
+
+CUresult link_copy(uintptr_t to, uintptr_t from, size_t bytes) {
+    return PERSIST(cu.copy_async(to, from, bytes, stream));
+}
+
+CUresult link_finish(void) {
+    slots_used = 0;
+    return PERSIST(cu.stream_synchronize(stream));
+}
+
+static CUresult take_slot(char **slot) {
+    CUresult error = slots_used == SLOT_COUNT ? link_finish() : CUDA_SUCCESS;
+    *slot = slots + slots_used++ * SLOT_BYTES;
+    return error;
+}
+
+CUresult link_write(uintptr_t to, const char *contents) {
+    char *slot = NULL;
+    CUresult error = take_slot(&slot);
+    return error ? error : link_copy(to, (uintptr_t)memcpy(slot, contents, LINK_UNIT), LINK_UNIT);
+}
+
+/* At first need, since compiling it takes about 0.1 s, and few programs come here. */
+static CUresult load_merge(CUfunction *merge) {
+    CUmodule module = NULL;
+    CUresult error = PERSIST(cu.module_load(&module, merge_source));
+    return error ? error : PERSIST(cu.module_function(merge, module, "umshim_merge_changes"));
+}
+
+CUresult link_write_changes(uintptr_t to, const char *contents, const char *before) {
+    static CUfunction merge;
+    char *slot = NULL;
+    CUresult error = merge ? CUDA_SUCCESS : load_merge(&merge);
+    if (error || (error = take_slot(&slot)))
+        return error;
+    memcpy(slot, contents, LINK_UNIT);
+    memcpy(slot + LINK_UNIT, before, LINK_UNIT);
+    void *arguments[] = {&to, &slot, &(size_t){LINK_UNIT}};
+    return PERSIST(cu.launch(merge, LINK_UNIT / THREADS_PER_BLOCK, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
+                             stream, arguments, NULL));
+}
+
+CUresult link_read(char *contents, uintptr_t from) {
+    char *slot = NULL;
+    CUresult error = take_slot(&slot);
+    if (!error && !(error = link_copy((uintptr_t)slot, from, LINK_UNIT)) &&
+        !(error = link_finish()))
+        memcpy(contents, slot, LINK_UNIT);
+    return error;
+}

@@ -1,0 +1,167 @@
+#include "shim/migrating/mover.h"
+
+#include "shim/base/log.h"
+#include "shim/blocks/residency.h"
+#include "shim/driver/events.h"
+#include "shim/driver/submission.h"
+#include "shim/migrating/cpu_side.h"
+#include "shim/migrating/dma.h"
+#include "shim/migrating/pieces.h"
+#include "shim/observe/counters.h"
+#include "shim/observe/trace.h"
+
+static Extent *_Atomic extents; /* Any thread adds at the head; only the mover removes. */
+static atomic_bool sending, exiting;
+static bool out_of_patience;
+
+void mover_loop(void) {
+    for (;;)
+        worker_serve(&mover, 0);
+}
+
+void mover_adopt(Extent *extent) {
+    extent->next = extents;
+    while (!atomic_compare_exchange_weak(&extents, &extent->next, extent))
+        continue;
+}
+
+static CUresult destroy(Errand *errand) {
+    Extent *extent = errand->subject;
+    Extent *before = extent;
+    if (!atomic_compare_exchange_strong(&extents, &before, extent->next)) {
+        while (before->next != extent)
+            before = before->next;
+        before->next = extent->next;
+    }
+    worker_call(&pager, cpu_side_forget, NULL, &(Move){extent->span});
+    return extent_destroy(extent);
+}
+
+CUresult mover_destroy(Extent *extent) {
+    return worker_call(&mover, destroy, extent, NULL);
+}
+
+static Extent *extent_at(uintptr_t address) {
+    Extent *extent = extents;
+    while (extent && !span_holds(extent->span, address))
+        extent = extent->next;
+    return extent;
+}
+
+static CUresult pause_submissions(bool patient, uint64_t worth) {
+    uint64_t wait = size_max(patient && !out_of_patience ? MOVER_PATIENCE : 0, worth);
+    CUresult error = submissions_pause(clock_now() + wait);
+    if (!error || (error == CUDA_ERROR_NOT_READY && wait >= MOVER_PATIENCE))
+        out_of_patience = error != CUDA_SUCCESS;
+    return error;
+}
+
+static bool is_safe_from_devices(const Move *move) {
+    const char *sign = move->by_program ? NULL : dma_sign();
+    if (sign)
+        LOG_ONCE(LOG_WARN,
+                 "migrating memory stays on the host, where kernels read it slowly, while "
+                 "%s: a device may be using its pages",
+                 sign);
+    return !sign;
+}
+
+static bool is_any_away(Span span) {
+    FOR_EACH_GRANULE (at, span)
+        if (residency_of(at) != CU_DEVICE_CPU)
+            return true;
+    return false;
+}
+
+static CUresult make_move(Errand *errand) {
+    Move *move = &errand->move;
+    Extent *extent = extent_at(move->span.start);
+    bool homeward = move->to == CU_DEVICE_CPU;
+    if (!extent ||
+        (homeward ? !is_any_away(move->span)
+                  : exiting || !pieces_can_send(extent, move) || !is_safe_from_devices(move)))
+        return CUDA_SUCCESS;
+    CUresult error = pause_submissions(true, move->worth);
+    if (error)
+        return error;
+    sending = !homeward;
+    error = (homeward ? pieces_bring_home : pieces_send)(extent, move);
+    sending = false;
+    submissions_resume();
+    return error;
+}
+
+CUresult mover_move(Move *move) {
+    /* Whoever marks an allocation as pinned and then asks here either finds a move under way, or
+     * has its mark seen by the next. */
+    if (move->to == CU_DEVICE_CPU && !sending && !is_any_away(move->span))
+        return CUDA_SUCCESS;
+    /* The GPU cannot become idle before this thread has gone on. */
+    if (submission_is_mine())
+        return CUDA_ERROR_NOT_READY;
+    return worker_call(&mover, make_move, NULL, move);
+}
+
+static void note_swept(Extent *extent, Span span) {
+    FOR_EACH_PIECE (piece, extent, span) {
+        if (!piece->device)
+            continue;
+        residency_note_touch(piece->span);
+        FOR_EACH_GRANULE (at, piece->span)
+            residency_granule(at)->swept = true;
+    }
+}
+
+CUresult mover_answer_touch(Errand *errand) {
+    Move *move = &errand->move;
+    CUresult error = pause_submissions(move->worth > 0, 0);
+    if (error == CUDA_ERROR_NOT_READY && move->worth)
+        LOG_ONCE(
+            LOG_WARN,
+            "the CPU uses memory that is on the GPU while a long kernel runs, so each sees the "
+            "other's writes late; if they signal through memory, set UMSHIM_PREFETCH=never");
+    if (error)
+        return error;
+    uint64_t began = clock_now();
+    Extent *extent = span_size(move->span) ? extent_at(move->span.start) : NULL;
+    if (extent) {
+        note_swept(extent, move->span);
+        error = pieces_bring_home(extent, move);
+    }
+    submissions_resume();
+    counter_add(COUNTER_RETURNED_BYTES, move->moved);
+    if (move->moved && trace_enabled())
+        trace_span("touch", "back to the host", began, move->moved);
+    return error;
+}
+
+static CUresult bring_all_home(Errand *errand) {
+    (void)errand;
+    CUresult error = residency_bytes_on_gpus() ? pause_submissions(true, 0) : CUDA_ERROR_NOT_FOUND;
+    if (error)
+        return error;
+    for (Extent *extent = extents; extent; extent = extent->next)
+        pieces_bring_home(extent, &(Move){extent->span});
+    submissions_resume();
+    return CUDA_SUCCESS;
+}
+
+static void gather(void) {
+    if (extents && !submission_is_mine())
+        worker_call(&mover, bring_all_home, NULL, NULL);
+}
+
+/* The child's copy is made under locks that the driver's own allocations may need. */
+ON_EVENT(forking, (void)) {
+    gather();
+}
+
+/* Destructors run after the driver may have shut down. */
+ON_EVENT(exiting, (void)) {
+    exiting = true;
+    gather();
+}
+
+ON_EVENT(forked, (void)) {
+    extents = NULL;
+}

@@ -1,0 +1,68 @@
+#include "shim/placement/requests.h"
+
+#include "shim/blocks/block_map.h"
+#include "shim/driver/contexts.h"
+#include "shim/driver/session.h"
+#include "shim/kinds/operations.h"
+
+static void mark_steered(Block *block, Span span, bool steered) {
+    for (Allocation each = {0}; allocation_next(block, span, &each);)
+        if (steered)
+            allocation_mark(&each, MARK_STEERED);
+        else
+            allocation_unmark(&each, MARK_STEERED);
+}
+
+static CUresult move_for_program(Destination *destination, Block *block, Span span, CUdevice to) {
+    if (to < CU_DEVICE_CPU || to >= session.gpus.count || !moves_prepare(destination))
+        return CUDA_ERROR_NOT_PERMITTED;
+    Move move = {span_common(span, block_span(block)), to, .by_program = true};
+    move.room = to == CU_DEVICE_CPU ? 0 : moves_room(destination);
+    return moves_make(destination, block->kind, &move);
+}
+
+CUresult requests_move(Destination *destination, const Allocation *allocation, Span span,
+                       CUdevice to) {
+    return move_for_program(destination, allocation->block, span, to);
+}
+
+/* A driver that pages on demand does the rest, so the policy leaves that memory to the program.
+ * Other memory would then stay wherever the CPU last left it. */
+static bool is_for_the_driver(Block *block, Span span) {
+    if (!block || span.end <= span.start)
+        return true;
+    if (!kind_is(block->kind, DEMAND_PAGED))
+        return false;
+    mark_steered(block, span, true);
+    contexts_note();
+    return true;
+}
+
+bool requests_prefetch(Span span, CUdevice device, CUstream stream) {
+    Block *block = block_map_find(span.start);
+    if (is_for_the_driver(block, span))
+        return true;
+    if (kind_is(block->kind, MOVES))
+        move_for_program(&(Destination){stream, device, true}, block, span, device);
+    return false;
+}
+
+bool requests_advise(Span span, int advice, CUdevice device) {
+    Block *block = block_map_find(span.start);
+    if (is_for_the_driver(block, span))
+        return true;
+    bool prefers = advice == CU_MEM_ADVISE_SET_PREFERRED_LOCATION;
+    if (prefers || advice == CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION)
+        mark_steered(block, span, prefers && device == CU_DEVICE_CPU);
+    if (prefers)
+        requests_prefetch(span, device, CU_STREAM_LEGACY);
+    return false;
+}
+
+CUresult requests_pin(Span span, uint64_t worth) {
+    Block *block = block_map_find(span.start);
+    if (!block || !kind_is(block->kind, SHIM_PAGED))
+        return CUDA_SUCCESS;
+    Move move = {span_common(span, block_span(block)), CU_DEVICE_CPU, .worth = worth};
+    return operations_of(block->kind)->move(&move);
+}

@@ -1,0 +1,67 @@
+/* What OpenACC regions hand to kernels goes to the GPU, and nothing else does. */
+#include "tests/offload/offload.h"
+
+#define COUNT (8 * LARGE)
+#define BYTES (COUNT * sizeof(double))
+
+typedef struct {
+    int count;
+    const double *from;
+    char name[600];
+    Part *parts;
+} Problem;
+
+CASE(a_pointer_with_no_clause, "moving") {
+    gpu_load();
+    double *values = ramp(COUNT);
+#pragma acc parallel loop
+    for (int i = 0; i < COUNT; i++)
+        values[i] += 1;
+    CHECK_ON_GPU(values, BYTES);
+    check_ramp(values, COUNT, 1);
+}
+
+CASE(the_pointers_in_a_struct_and_in_its_table, "moving") {
+    gpu_load();
+    Problem problem = {COUNT, ramp(COUNT), .parts = large_table()};
+    double *last = ramp(COUNT);
+    problem.parts[200] = (Part){COUNT, last};
+    for (int round = 0; round < 3; round++) {
+#pragma acc parallel loop
+        for (int i = 0; i < COUNT; i++)
+            problem.parts[200].values[i] += problem.from[i] - i + 1;
+    }
+    CHECK_ON_GPU(problem.from, BYTES);
+    CHECK_ON_GPU(last, BYTES);
+    CHECK(bytes_missed() < MIB);
+    check_ramp(last, COUNT, 3);
+}
+
+CASE(a_struct_that_is_copied_by_hand_moves_nothing, "migrating") {
+    gpu_load();
+    struct {
+        double *on_device, *host_only;
+    } arrays = {ramp(COUNT), ramp(COUNT)};
+#pragma acc enter data copyin(arrays) copyin(arrays.on_device [0:COUNT])
+#pragma acc parallel loop present(arrays)
+    for (int i = 0; i < COUNT; i++)
+        arrays.on_device[i] += 1;
+#pragma acc exit data copyout(arrays.on_device [0:COUNT])
+    CHECK_AT_HOME(arrays.host_only, BYTES);
+    CHECK_EQUAL(umshim_counter("prefetches"), 0);
+    check_ramp(arrays.on_device, COUNT, 1);
+}
+
+CASE(shared_clauses_send_their_data, "moving UMSHIM_OPENACC=share") {
+    gpu_load();
+    double *values = ramp(COUNT);
+#pragma acc data copy(values [0:COUNT - 1])
+    {
+        CHECK_ON_GPU(values, BYTES - sizeof *values);
+#pragma acc parallel loop present(values [0:COUNT - 1])
+        for (int i = 0; i < COUNT - 1; i++)
+            values[i] += 1;
+    }
+    CHECK(bytes_missed() < MIB);
+    check_ramp(values, COUNT - 1, 1);
+}
