@@ -3,6 +3,7 @@
 #include "shim/base/maps.h"
 
 BlockMapLeaf *_Atomic block_map_root[1 << BLOCK_MAP_ROOT_BITS];
+_Atomic uintptr_t block_map_lowest = UINTPTR_MAX;
 
 bool block_map_set(Span span, Block *block) {
     size_t first = span.start >> GRANULE_SHIFT;
@@ -15,6 +16,7 @@ bool block_map_set(Span span, Block *block) {
         if (!block_map_root[leaf])
             return false;
     }
+    block_map_lowest = size_min(block_map_lowest, span.start);
     for (size_t granule = first; granule <= last; granule++) {
         BlockMapLeaf *leaf = block_map_root[granule >> BLOCK_MAP_LEAF_BITS];
         atomic_store_explicit(&(*leaf)[granule % COUNT_OF(*leaf)], block, memory_order_release);

@@ -21,6 +21,9 @@ static inline Block *block_map_find(uintptr_t address) {
     return atomic_load_explicit(&(*leaf)[granule % COUNT_OF(*leaf)], memory_order_acquire);
 }
 
+/* No block has ever started below this. */
+extern HIDDEN _Atomic uintptr_t block_map_lowest;
+
 /* A null block clears the span. The caller holds the block list's lock. Fails, changing nothing, if
  * there is no memory for a leaf. */
 bool block_map_set(Span span, Block *block);

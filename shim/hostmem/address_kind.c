@@ -37,9 +37,11 @@ void address_init(void) {
 }
 
 AddressSpace address_space(void) {
-    /* Mappings start near glibc, and grow down or up from there. */
+    /* Mappings start near glibc, and grow down or up from there; the driver may place a block
+     * lower. */
     return (AddressSpace){{program_start, (uintptr_t)sbrk(0)},
-                          {(uintptr_t)next.forkpty / 2, (uintptr_t)1 << 48}};
+                          {size_min((uintptr_t)next.forkpty / 2, RELAXED_LOAD(&block_map_lowest)),
+                           (uintptr_t)1 << 48}};
 }
 
 static void thread_ends(void *data) {

@@ -37,8 +37,7 @@ static CUresult add_piece(Extent *extent, Span span) {
 CUresult extent_create(size_t bytes, size_t piece_bytes, Extent **extent) {
     uintptr_t start = 0;
     Extent *made = next.calloc(1, sizeof *made + bytes / GRANULE * sizeof(Piece));
-    CUresult error =
-        made ? cu.address_reserve(&start, 2 * bytes, GRANULE, 0, 0) : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult error = made ? handles_reserve(&start, 2 * bytes) : CUDA_ERROR_OUT_OF_MEMORY;
     if (error) {
         next.free(made);
         return error;

@@ -12,7 +12,7 @@
 
 /* A landing is a hole for a moment, so it lies where the kernel places nothing unasked. */
 #define LANDINGS_FROM ((uintptr_t)24 << 40)
-#define LANDINGS_SPAN ((uintptr_t)4 << 40)
+#define HINTS_SPAN ((uintptr_t)4 << 40)
 
 static int gpu_count;
 
@@ -58,10 +58,19 @@ CUresult handles_map(Span span, Handle handle) {
     return map_for(span, handle, gpus, (size_t)gpu_count);
 }
 
-CUresult handles_reserve_landing(uintptr_t *landing, size_t bytes) {
+static CUresult reserve_near(uintptr_t *start, size_t bytes, uintptr_t from) {
     static _Atomic uintptr_t taken;
-    uintptr_t wanted = LANDINGS_FROM + atomic_fetch_add(&taken, bytes) % LANDINGS_SPAN;
-    return cu.address_reserve(landing, bytes, GRANULE, wanted, 0);
+    uintptr_t wanted = align_up(from, GRANULE) + atomic_fetch_add(&taken, bytes) % HINTS_SPAN;
+    return cu.address_reserve(start, bytes, GRANULE, wanted, 0);
+}
+
+/* Unasked, the driver starts at 12 GiB, where many a pair of integers would pass for a pointer. */
+CUresult handles_reserve(uintptr_t *start, size_t bytes) {
+    return reserve_near(start, bytes, (uintptr_t)getcpu / 16 * 9);
+}
+
+CUresult handles_reserve_landing(uintptr_t *landing, size_t bytes) {
+    return reserve_near(landing, bytes, LANDINGS_FROM);
 }
 
 CUresult handles_land(Span landing, Handle handle) {

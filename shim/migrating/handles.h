@@ -21,6 +21,8 @@ typedef CUmemGenericAllocationHandle Handle;
 CUresult handles_create(Handle *handle, size_t bytes, CUdevice device);
 void handles_release(Handle *handle);
 
+CUresult handles_reserve(uintptr_t *start, size_t bytes);
+
 /* For every GPU. The CPU's side of the addresses stays as it is. */
 CUresult handles_map(Span span, Handle handle);
 CUresult handles_unmap(Span span);

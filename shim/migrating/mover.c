@@ -128,10 +128,10 @@ CUresult mover_answer_touch(Errand *errand) {
         note_swept(extent, move->span);
         error = pieces_bring_home(extent, move);
     }
-    submissions_resume();
     counter_add(COUNTER_RETURNED_BYTES, move->moved);
     if (move->moved && trace_enabled())
         trace_span("touch", "back to the host", began, move->moved);
+    submissions_resume();
     return error;
 }
 

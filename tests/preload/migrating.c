@@ -54,6 +54,12 @@ UNAVAILABLE(without_host_handles, "STANDIN_NO_HOST_HANDLES=1", "NOT_SUPPORTED", 
 UNAVAILABLE(after_a_failed_check, "STANDIN_UNMAP_TAKES_CPU_SIDE=1", "the CPU's mappings", )
 UNAVAILABLE(without_peer_access, "STANDIN_DEVICES=2 STANDIN_NO_PEERS=1", "CUDA_VISIBLE_DEVICES", )
 
+CASE(it_moves_at_whatever_address_the_driver_gives,
+     "standin migrating STANDIN_IGNORE_WANTED_ADDRESS=1") {
+    gpu_start(0);
+    CHECK((uintptr_t)counting_on_gpu(BYTES, 0) < 64 * GIB);
+}
+
 CASE(a_glance_borrows_and_a_sweep_brings_it_home, "migrating") {
     gpu_start(0);
     unsigned *words = counting_on_gpu(100 * MIB, 0);

@@ -114,6 +114,7 @@ CASE(memory_from_before_cuda_can_be_registered, "UMSHIM_START=lazy") {
 static void check_unregistering_waits(unsigned *host, void *device, CUstream stream,
                                       unsigned value) {
     OK(api.cuMemcpyHtoD(device, &value, sizeof value));
+    OK(api.cuStreamSynchronize(NULL));
     OK(api.cuMemHostRegister(host, MIB, 0));
     OK(api.cuMemcpyDtoHAsync(host, device, MIB, stream));
     OK(api.cuMemHostUnregister(host));

@@ -22,6 +22,9 @@ API(cuMemAddressReserve,
     ENTER(NEEDS_INIT);
     if (flags || bytes % GRANULARITY || alignment > GRANULARITY)
         return CUDA_ERROR_INVALID_VALUE;
+    static uintptr_t low = 12 * GIB;
+    if (!wanted || setting("IGNORE_WANTED_ADDRESS", 0))
+        wanted = (low += bytes + 2 * GRANULARITY) - bytes - GRANULARITY;
     char *raw = mmap((void *)wanted, bytes + GRANULARITY, PROT_NONE, ADDRESSES_ONLY, -1, 0);
     if (raw == MAP_FAILED)
         return CUDA_ERROR_OUT_OF_MEMORY;

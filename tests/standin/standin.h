@@ -7,6 +7,7 @@
  *                              each a bit mask of the GPUs that differ
  *   STANDIN_NO_PEERS=1         no GPU reaches another's memory
  *   STANDIN_NO_HOST_HANDLES=1  cuMemCreate refuses host memory
+ *   STANDIN_IGNORE_WANTED_ADDRESS=1  cuMemAddressReserve always gives a low address
  *   STANDIN_UNMAP_TAKES_CPU_SIDE=1   cuMemUnmap always unmaps for the CPU too
  *   STANDIN_LINK_MICROSECONDS=N, STANDIN_REMOTE_MICROSECONDS=N
  *                              the time of a MiB moved over the link, or read there by a kernel
