@@ -35,7 +35,7 @@ CUresult cpu_side_leave(Errand *errand) {
     return error;
 }
 
-CUresult cpu_side_finish_leaving(Errand *errand) {
+CUresult cpu_side_finish(Errand *errand) {
     (void)errand;
     return link_finish();
 }

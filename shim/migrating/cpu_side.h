@@ -7,8 +7,8 @@
 /* Sets the trap, and queues the upload to `move.to`. On failure the piece is still at home. */
 CUresult cpu_side_leave(Errand *errand);
 
-/* Waits for the uploads. It has no subject. */
-CUresult cpu_side_finish_leaving(Errand *errand);
+/* Waits for the copies. It has no subject. */
+CUresult cpu_side_finish(Errand *errand);
 
 /* For a piece whose upload then failed. */
 CUresult cpu_side_turn_back(Errand *errand);

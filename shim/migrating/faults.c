@@ -18,7 +18,7 @@
 
 /* A sweep that has come this far brings so many times as much home ahead of it. */
 #define SWEEP_FROM (16 * MIB)
-#define SWEEP_AHEAD 16
+#define SWEEP_AHEAD 64
 
 /* The mover asks about the program's contexts, and a faulting thread may hold the lock of one. */
 #define MOVER_OVERDUE (MOVER_PATIENCE + MOVER_PATIENCE / 2)

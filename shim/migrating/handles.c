@@ -76,9 +76,12 @@ CUresult handles_reserve_landing(uintptr_t *landing, size_t bytes) {
 CUresult handles_land(Span landing, Handle handle) {
     CUmemAccessDesc cpu = {this_numa_node(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUresult error = map_for(landing, handle, &cpu, 1);
-    if (!error) /* A child would share it. */
-        next.madvise((void *)landing.start, span_size(landing), MADV_DONTFORK);
-    return error;
+    if (error)
+        return error;
+    /* A child would share it; and unmapping is faster where the kernel keeps no record of use. */
+    next.madvise((void *)landing.start, span_size(landing), MADV_DONTFORK);
+    next.madvise((void *)landing.start, span_size(landing), MADV_RANDOM);
+    return CUDA_SUCCESS;
 }
 
 CUresult handles_take_off(Span landing, uintptr_t to) {

@@ -61,7 +61,7 @@ CUresult pieces_send(Extent *extent, Move *move) {
             room -= span_size(piece->span);
             post(piece, cpu_side_leave, move->to);
         }
-    CUresult unfinished = worker_call(&pager, cpu_side_finish_leaving, NULL, NULL);
+    CUresult unfinished = worker_call(&pager, cpu_side_finish, NULL, NULL);
     FOR_EACH_PIECE (piece, extent, move->span) {
         if (!piece->in_transit)
             continue;
@@ -85,7 +85,7 @@ static CUresult send_as(Piece *whole, Piece *parts, size_t count, CUdevice devic
     for (size_t i = 0; i < count; i++)
         insist(handles_map(parts[i].span, parts[i].device), whole->span);
     error = worker_call(&pager, cpu_side_leave, whole, &(Move){.to = device});
-    if (!error && (error = worker_call(&pager, cpu_side_finish_leaving, NULL, NULL)))
+    if (!error && (error = worker_call(&pager, cpu_side_finish, NULL, NULL)))
         worker_call(&pager, cpu_side_turn_back, whole, NULL);
     if (error) {
         for (size_t i = 0; i < count; i++)
@@ -143,6 +143,8 @@ CUresult pieces_bring_home(Extent *extent, Move *move) {
     FOR_EACH_PIECE (piece, extent, move->span)
         if (piece->device)
             post(piece, cpu_side_return, CU_DEVICE_CPU);
+    /* The driver maps one thing at a time, and the CPU is waiting, so the GPU's side comes last. */
+    worker_call(&pager, cpu_side_finish, NULL, NULL);
     FOR_EACH_PIECE (piece, extent, move->span) {
         if (!piece->in_transit)
             continue;

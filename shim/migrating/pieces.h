@@ -1,5 +1,5 @@
-/* Moves the pieces of an extent. These run on the mover, with submissions paused. It remaps one
- * piece for the GPUs while the pager does the CPU's side of another. */
+/* Moves the pieces of an extent. These run on the mover, with submissions paused. It remaps them
+ * for the GPUs, and has the pager do the CPU's side. */
 #pragma once
 
 #include "shim/migrating/extent.h"

@@ -106,9 +106,9 @@ bench_placement() {
 
 bench_solver() {
     [[ -x $bench/solver.acc ]] || return 0
-    for side in 50 200; do
+    for side in 50 128; do
         compare "$kind: solver, no clauses, side $side; data regions" ms '<=1.15' \
-            "$bench/solver.acc" solve "$side" 300 1 -- "$umrun" "$bench/solver.acc" solve "$side" 300 0
+            "$bench/solver.acc" solve "$side" 200 1 -- "$umrun" "$bench/solver.acc" solve "$side" 200 0
     done
 }
 

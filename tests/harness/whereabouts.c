@@ -21,11 +21,15 @@ static bool is_on_gpu(uintptr_t address, int page_table) {
     return type == CU_MEMORYTYPE_DEVICE;
 }
 
-size_t bytes_on_gpu(const void *start, size_t bytes) {
+static void wait_for_moves(void) {
     void *none = NULL;
     if (gpu_module) /* A launch waits for a move that is under way. */
         OK(gpu_launch(gpu_kernel("ignore"), 1, NULL, (void *[]){&none, &none, &none}));
     OK(api.cuCtxSynchronize());
+}
+
+size_t bytes_on_gpu(const void *start, size_t bytes) {
+    wait_for_moves();
     if (STANDIN(bytes_on))
         return STANDIN(bytes_on)(start, bytes, 0);
     int page_table = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
@@ -39,6 +43,7 @@ size_t bytes_on_gpu(const void *start, size_t bytes) {
 }
 
 size_t bytes_moved(void) {
+    wait_for_moves();
     if (STANDIN(count))
         return STANDIN(count)("up bytes") + STANDIN(count)("down bytes");
     return (size_t)(umshim_counter("prefetched_bytes") + umshim_counter("returned_bytes") +
