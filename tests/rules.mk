@@ -95,7 +95,8 @@ $(RUNTIME_TESTS): tests/gpu/runtime.cu
 UNIT_TESTS := $(addprefix $(T)/unit/,plain thread address)
 $(T)/unit/thread: VARIANT = -fsanitize=thread
 $(T)/unit/address: VARIANT = -fsanitize=address,undefined -fno-sanitize-recover=all
-$(UNIT_TESTS): $(wildcard tests/unit/*) $(wildcard $(addsuffix *,$(sort $(dir $(CORE_SOURCES))))) $(JEMALLOC)
+$(UNIT_TESTS): $(wildcard tests/unit/*) $(wildcard $(addsuffix *,$(sort $(dir $(CORE_SOURCES))))) \
+	$(wildcard shim/placement/history.*) $(JEMALLOC)
 	@mkdir -p $(@D)
 	$(CC) $(subst CHECKED=0,CHECKED=1,$(COMMON_CFLAGS)) -O1 $(VARIANT) -o $@ $(filter %.c %.o,$^) $$(pkg-config --libs check)
 

@@ -53,9 +53,13 @@ bench_transfers() {
     done
 }
 
+has_module() {
+    python3 -c "import importlib.util as u; assert u.find_spec('$1')" 2>/dev/null
+}
+
 bench_python() {
     for framework in torch cupy; do
-        python3 -c "import importlib.util as u; assert u.find_spec('$framework')" 2>/dev/null || continue
+        has_module "$framework" || continue
         for size in 4 100; do
             alone_and_shimmed "$kind: NumPy to $framework and back, $size MiB" ms '<=0.5' python3 "$here/arrays.py" "$framework" "$size"
         done
@@ -71,6 +75,7 @@ bench_openacc() {
     alone_and_shimmed "$kind: OpenACC tuned, one data region" us '<=1' "${triad[@]}" 131072 201 1
     for side in 200 3000; do
         alone_and_shimmed "$kind: OpenACC Fortran, no clauses, side $side" us - "$bench/stencil.acc-f" "$side"
+        UMSHIM_OPENACC=share alone_and_shimmed "$kind: OpenACC Fortran, no clauses, side $side, share" us - "$bench/stencil.acc-f" "$side"
     done
 }
 
@@ -102,14 +107,18 @@ bench_placement() {
         against_registered 'taking turns' '<=1.15' turns "$size"
     done
     against_registered '1.5 times the limit' '<=1' six 1536 --limit 1G
+    ! has_module cupy || compare "$kind: CuPy kernel on NumPy, 500 MiB; on CuPy" ms '<=1.031' \
+        python3 "$here/arrays.py" cupy-kernel 500 -- "$umrun" python3 "$here/arrays.py" numpy-kernel 500
 }
 
 bench_solver() {
     [[ -x $bench/solver.acc ]] || return 0
-    for side in 50 128; do
+    for side in 50 200; do
         compare "$kind: solver, no clauses, side $side; data regions" ms '<=1.15' \
-            "$bench/solver.acc" solve "$side" 200 1 -- "$umrun" "$bench/solver.acc" solve "$side" 200 0
+            "$bench/solver.acc" solve "$side" 500 1 -- "$umrun" "$bench/solver.acc" solve "$side" 500 0
     done
+    compare "$kind: solver, no clauses, side 100; registered" ms - \
+        "$umrun" --memory registered "$bench/solver.acc" solve 100 200 0 -- "$umrun" "$bench/solver.acc" solve 100 200 0
 }
 
 # Demand paging is what recompiling with -gpu=managed gives.

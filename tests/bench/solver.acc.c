@@ -1,4 +1,5 @@
-/* Conjugate gradients on a sparse matrix, whose arrays the kernels find through its struct. */
+/* An iterative solver on a sparse matrix, whose arrays the kernels find through its struct. It has
+ * no reductions, which GCC makes so slow that they would hide where the data is. */
 #include "tests/bench/bench.h"
 
 #define NEIGHBOURS 7
@@ -32,7 +33,7 @@ static Sparse make_matrix(int side) {
         for (int i = 0; i < NEIGHBOURS; i++)
             if (row + offsets[i] >= 0 && row + offsets[i] < rows) {
                 matrix.columns[entries] = row + offsets[i];
-                matrix.values[entries++] = offsets[i] ? -1 : 6.001;
+                matrix.values[entries++] = offsets[i] ? -1 : 6.1;
             }
     return matrix;
 }
@@ -40,43 +41,25 @@ static Sparse make_matrix(int side) {
 /* With no clause, each region copies this struct, host pointers and all. */
 static struct {
     Sparse matrix;
-    Vector x, r, p, product;
+    Vector x, b, p;
 } all;
 
-static void multiply(void) {
-#pragma acc parallel loop gang vector vector_length(128)
+/* Richardson's method, with momentum. */
+static void find_direction(void) {
+#pragma acc parallel loop gang worker vector num_workers(8)
     for (int row = 0; row < all.matrix.rows; row++) {
-        double sum = 0;
+        double residual = all.b.values[row];
 #pragma acc loop seq
         for (int i = all.matrix.starts[row]; i < all.matrix.starts[row + 1]; i++)
-            sum += all.matrix.values[i] * all.p.values[all.matrix.columns[i]];
-        all.product.values[row] = sum;
+            residual -= all.matrix.values[i] * all.x.values[all.matrix.columns[i]];
+        all.p.values[row] = residual + 0.8 * all.p.values[row];
     }
 }
 
-static double curvature(void) {
-    double sum = 0;
-#pragma acc parallel loop gang vector vector_length(128) reduction(+ : sum)
-    for (int i = 0; i < all.p.count; i++)
-        sum += all.p.values[i] * all.product.values[i];
-    return sum;
-}
-
-static double advance(double step) {
-    double sum = 0;
-#pragma acc parallel loop gang vector vector_length(128) reduction(+ : sum)
-    for (int i = 0; i < all.x.count; i++) {
-        all.x.values[i] += step * all.p.values[i];
-        all.r.values[i] -= step * all.product.values[i];
-        sum += all.r.values[i] * all.r.values[i];
-    }
-    return sum;
-}
-
-static void turn(double keep) {
-#pragma acc parallel loop gang vector vector_length(128)
-    for (int i = 0; i < all.p.count; i++)
-        all.p.values[i] = all.r.values[i] + keep * all.p.values[i];
+static void advance(void) {
+#pragma acc parallel loop gang worker vector num_workers(8)
+    for (int i = 0; i < all.x.count; i++)
+        all.x.values[i] += 0.2 * all.p.values[i];
 }
 
 static void map_by_hand(int rows) {
@@ -84,8 +67,7 @@ static void map_by_hand(int rows) {
 #pragma acc enter data copyin(all)
 #pragma acc enter data copyin(all.matrix.starts [0:rows + 1], all.matrix.columns [0:entries])
 #pragma acc enter data copyin(all.matrix.values [0:entries], all.x.values [0:rows])
-#pragma acc enter data copyin(all.r.values [0:rows], all.p.values [0:rows])
-#pragma acc enter data create(all.product.values [0:rows])
+#pragma acc enter data copyin(all.b.values [0:rows], all.p.values [0:rows])
     (void)entries;
 }
 
@@ -94,30 +76,28 @@ static void map_by_hand(int rows) {
 static double solve(void) {
     all.matrix = make_matrix((int)bench_argument(0));
     int rows = all.matrix.rows;
-    Vector *vectors[] = {&all.x, &all.r, &all.p, &all.product};
+    Vector *vectors[] = {&all.x, &all.b, &all.p};
     for (size_t i = 0; i < COUNT_OF(vectors); i++)
         *vectors[i] = (Vector){rows, allocate((size_t)rows, sizeof(double))};
     for (int i = 0; i < rows; i++)
-        all.r.values[i] = all.p.values[i] = 1;
-    double residual = rows;
-#pragma acc parallel copy(residual)
-    residual += 0; /* Starts the runtime, and compiles the kernels. */
+        all.b.values[i] = 1;
+    int started = 0;
+#pragma acc parallel copy(started)
+    started = 1; /* The runtime compiles the kernels now. */
 
     uint64_t began = clock_now();
     if (bench_argument(2))
         map_by_hand(rows);
     for (size_t iteration = 0; iteration < bench_argument(1); iteration++) {
-        multiply();
-        double before = residual;
-        residual = advance(residual / curvature());
-        turn(residual / before);
+        find_direction();
+        advance();
     }
 #pragma acc update self(all.x.values [0:rows]) if (bench_argument(2))
     double sum = 0;
     for (int i = 0; i < rows; i++)
         sum += all.x.values[i];
     double time = seconds_since(began) * 1e3;
-    CHECK(sum > rows && residual < rows);
+    CHECK(started && sum > 5. * rows && sum <= 10.001 * rows);
     return time;
 }
 

@@ -2,7 +2,7 @@
 #include "tests/harness/cases.h"
 
 /* The small one first: a kernel that cannot reach it faults, which loses what is on the GPU. */
-static const size_t sizes[] = {3000, 100 * KIB, 29 * MIB};
+static size_t sizes[] = {3000, 100 * KIB, 29 * MIB};
 
 /* The program's own calls may be the ones that fail, so it goes on regardless. */
 static void use_gpu(unsigned *words, size_t bytes, void *device, CUfunction kernel) {
@@ -28,6 +28,8 @@ CASE(the_heap_keeps_its_data, "standin UMSHIM_RETAIN=0 UMSHIM_LOG=off") {
     void *device = NULL;
     unsigned *early = malloc(MIB);
     CHECK(early);
+    if (expected_kind() == UMSHIM_KIND_MIGRATING)
+        sizes[2] = 5 * MIB; /* It has a block of its own at that size. */
     if (!getenv("STANDIN_FAIL_CALL"))
         CHECK_OWNED(early);
     fill(early, MIB, 9);

@@ -10,6 +10,7 @@ int main(void) {
     srunner_add_suite(runner, structures_suite());
     srunner_add_suite(runner, output_suite());
     srunner_add_suite(runner, heap_suite());
+    srunner_add_suite(runner, moves_suite());
     srunner_run_all(runner, CK_NORMAL);
     int failed = srunner_ntests_failed(runner);
     srunner_free(runner);

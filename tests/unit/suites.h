@@ -9,3 +9,4 @@ Suite *settings_suite(void);
 Suite *structures_suite(void);
 Suite *output_suite(void);
 Suite *heap_suite(void);
+Suite *moves_suite(void);
