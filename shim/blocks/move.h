@@ -10,6 +10,7 @@ typedef struct {
     CUstream stream; /* of the work that needs it */
     size_t room;     /* the most that may go to a GPU */
     uint64_t worth;  /* how long it is worth waiting for the GPU to be idle, in nanoseconds */
+    bool needed;     /* a call of the program's fails without it */
     bool exact;      /* what lies beside it on a GPU is to stay there */
     bool by_program; /* it has asked for this */
     size_t moved;    /* the answer, in bytes */

@@ -46,9 +46,11 @@ static void add(CUcontext context) {
     lock_release(&lock);
 }
 
-CUcontext contexts_note(void) {
+CUcontext contexts_note(CUstream stream) {
     CUcontext context = NULL;
-    if (!cu.context_current(&context) && context && UNLIKELY(!slot_of(context)))
+    CUresult error = stream > CU_STREAM_PER_THREAD ? cu.stream_context(stream, &context)
+                                                   : cu.context_current(&context);
+    if (!error && context && UNLIKELY(!slot_of(context)))
         add(context);
     return context;
 }

@@ -4,8 +4,8 @@
 #include "cuda/abi.h"
 #include "shim/base/common.h"
 
-/* Work that may use host memory is about to be queued in the current context, which is returned. */
-CUcontext contexts_note(void);
+/* Work that may use host memory is about to be queued on `stream`. Returns the stream's context. */
+CUcontext contexts_note(CUstream stream);
 
 bool contexts_any(void);
 

@@ -53,7 +53,7 @@ bool submissions_all_done(void) {
     return !submissions_in_progress() && begun == done;
 }
 
-CUresult submissions_pause(uint64_t deadline) {
+CUresult submissions_pause(uint64_t deadline, bool needed) {
     state |= PAUSED;
     bool drained = false;
     while (!(drained = !submissions_in_progress()) && clock_now() < deadline)
@@ -61,6 +61,8 @@ CUresult submissions_pause(uint64_t deadline) {
     CUresult error = drained ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
     if (!error && begun != done)
         error = fence_await(fence_stamp(), deadline);
+    if (needed && error == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED && fence_wait())
+        error = CUDA_SUCCESS;
     if (error)
         submissions_resume();
     else

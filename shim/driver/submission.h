@@ -19,8 +19,9 @@ bool submissions_in_progress(void);
 bool submissions_all_done(void);
 
 /* Holds new ones back until all earlier work is done, and then until submissions_resume. Fails as
- * fence_await does, with nothing held back. For one thread only. */
-CUresult submissions_pause(uint64_t deadline);
+ * fence_await does, with nothing held back. During a capture the only way to wait has no deadline,
+ * so it is taken only if the pause is `needed`. For one thread only. */
+CUresult submissions_pause(uint64_t deadline, bool needed);
 void submissions_resume(void);
 
 /* Counts the program's waits for the GPU, after each of which the CPU may use the results. */

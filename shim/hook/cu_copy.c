@@ -168,7 +168,7 @@ BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copie
                  (UNPARENTHESIZE arguments, stream)) {                                             \
         Transfer transfer = ASYNC;                                                                 \
         transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
-        contexts_note();                                                                           \
+        contexts_note(transfer.stream);                                                            \
         transfer.must_wait = false;                                                                \
         transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
         return transfer_finish(&transfer);                                                         \

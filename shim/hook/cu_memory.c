@@ -20,7 +20,7 @@ DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags)
     if (block ? kind_is(block->kind, GPU_VISIBLE) : host_ranges_cover(span)) {
         CUresult result = program_ranges_emulate(span, flags);
         if (!result)
-            requests_pin(span, 0);
+            requests_pin(span, false);
         return result;
     }
     /* Keeps other threads' launches from opening a window in between. */

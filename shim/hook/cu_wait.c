@@ -59,12 +59,23 @@ DRIVER_HOOKS(cuStreamAddCallback, _ptsz,
 }
 
 /* One that is captured is wrapped along with its graph. */
+static Callback *wrap_function(CUstream stream, void (*function)(void *), void *data) {
+    return function && callbacks_need_wrapping() && !capture_holds(stream)
+               ? callbacks_wrap((Callback){function, NULL, data})
+               : NULL;
+}
+
 DRIVER_HOOKS(cuLaunchHostFunc, _ptsz, (CUstream stream, void (*function)(void *), void *data),
              (stream, function, data)) {
-    Callback *wrapped =
-        function && callbacks_need_wrapping() && !capture_holds(STREAM_MEANT(stream))
-            ? callbacks_wrap((Callback){function, NULL, data})
-            : NULL;
+    Callback *wrapped = wrap_function(STREAM_MEANT(stream), function, data);
     return wrapped ? queued(original(stream, callbacks_run_function, wrapped), wrapped)
                    : original(stream, function, data);
+}
+
+DRIVER_HOOKS(cuLaunchHostFunc_v2, _ptsz,
+             (CUstream stream, void (*function)(void *), void *data, unsigned mode),
+             (stream, function, data, mode)) {
+    Callback *wrapped = wrap_function(STREAM_MEANT(stream), function, data);
+    return wrapped ? queued(original(stream, callbacks_run_function, wrapped, mode), wrapped)
+                   : original(stream, function, data, mode);
 }

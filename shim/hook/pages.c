@@ -7,8 +7,6 @@
 #include "shim/placement/requests.h"
 #include "shim/process/objects.h"
 
-#define PROTECTION_WORTH (30 * SECOND)
-
 EXPORT int mprotect(void *address, size_t bytes, int protection) {
     next_resolve();
     Block *block = allocate_owner(address);
@@ -17,7 +15,7 @@ EXPORT int mprotect(void *address, size_t bytes, int protection) {
     for (Allocation each = {0}; allocation_next(block, span_of(address, bytes), &each);)
         allocation_mark(&each, MARK_PROTECTED);
     /* A protection would not move with the pages. */
-    if (requests_pin(span_of(address, bytes), PROTECTION_WORTH)) {
+    if (requests_pin(span_of(address, bytes), true)) {
         errno = ENOMEM;
         return -1;
     }

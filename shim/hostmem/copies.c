@@ -46,7 +46,7 @@ size_t transfer_operand(Transfer *transfer, Span span) {
         heap_register_early_blocks();
     if (block && kind_is(block->kind, SHIM_PAGED) && !transfer->submitting) {
         transfer->submitting = true;
-        contexts_note();
+        contexts_note(transfer->stream);
         submission_begin();
         loans_before_work();
     }
@@ -55,10 +55,10 @@ size_t transfer_operand(Transfer *transfer, Span span) {
                       : host_ranges_run(span, &ours);
     if (!ours)
         return run;
-    if (transfer->async && is_registered_by_program(span))
-        contexts_note();
-    else
-        transfer->must_wait = true;
+    bool overlaps = transfer->async && is_registered_by_program(span);
+    if (overlaps || !block)
+        contexts_note(transfer->stream);
+    transfer->must_wait |= !overlaps;
     counter_add(COUNTER_COPIED_BYTES, run);
     return run;
 }

@@ -2,7 +2,6 @@
 
 #include "shim/base/guard.h"
 #include "shim/base/lock.h"
-#include "shim/driver/contexts.h"
 #include "shim/driver/fence.h"
 #include "shim/driver/session.h"
 #include "shim/heap/source.h"
@@ -247,7 +246,6 @@ size_t host_ranges_run(Span span, bool *inside) {
     const Window *window = first_registered(span);
     if (window) {
         *inside = window->span.start <= span.start;
-        contexts_note();
         span.end = size_min(span.end, *inside ? window->span.end : window->span.start);
     }
     host_ranges_unlock();

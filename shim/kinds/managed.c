@@ -57,7 +57,7 @@ static CUresult prefetch(Move *move) {
     Span span = part_that_fits(move);
     if (!span_size(span))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    contexts_note();
+    contexts_note(move->stream);
     CUresult error = memory_prefetch((void *)span.start, span_size(span), move->to, move->stream);
     if (error)
         return error;

@@ -20,7 +20,8 @@ static const char *_Atomic last_name;
 static atomic_uint last_generation;
 
 void launch_begin(Launch *launch, CUstream stream) {
-    *launch = (Launch){.placement = {{stream}, (uintptr_t)contexts_note()}, .name = "(graph)"};
+    *launch =
+        (Launch){.placement = {{stream}, (uintptr_t)contexts_note(stream)}, .name = "(graph)"};
     if (trace_enabled())
         launch->began = clock_now();
     heap_register_early_blocks();

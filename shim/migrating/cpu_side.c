@@ -26,8 +26,10 @@ CUresult cpu_side_leave(Errand *errand) {
     if (!userfault_set_trap(piece->span))
         return CUDA_ERROR_OUT_OF_MEMORY;
     residency_set(piece->span, errand->move.to);
-    FOR_EACH_GRANULE (at, piece->span)
+    FOR_EACH_GRANULE (at, piece->span) {
         residency_granule(at)->swept = false;
+        residency_granule(at)->loans = 0;
+    }
     CUresult error = link_copy(piece->span.start, extent_alias(piece->extent, piece->span).start,
                                span_size(piece->span));
     if (error)

@@ -1,6 +1,7 @@
 #include "shim/migrating/faults.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/log.h"
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/residency.h"
@@ -9,6 +10,8 @@
 #include "shim/migrating/mover.h"
 #include "shim/migrating/userfault.h"
 
+#include <unistd.h>
+
 #define MOST_FAULTS 1024
 
 /* Borrowing this much of a piece costs about what bringing it home does. Near an array's edge the
@@ -16,12 +19,17 @@
 #define ENOUGH_BORROWED MIB
 #define ENOUGH_NEAR_AN_EDGE (12 * MIB)
 
+/* More loans than a granule has units, with no launch naming it: the policy will not act. */
+#define LOANS_UNWATCHED 48
+
 /* A sweep that has come this far brings so many times as much home ahead of it. */
 #define SWEEP_FROM (16 * MIB)
 #define SWEEP_AHEAD 64
 
 /* The mover asks about the program's contexts, and a faulting thread may hold the lock of one. */
 #define MOVER_OVERDUE (MOVER_PATIENCE + MOVER_PATIENCE / 2)
+
+static _Atomic pid_t pager_thread;
 
 /* From the listener to the pager. */
 static uintptr_t reported[MOST_FAULTS];
@@ -41,7 +49,12 @@ static uint64_t asked_at; /* 0 while there is none */
 /* It waits for nothing else, since the pager's own remapping waits for it. */
 static void listen(void) {
     for (;;) {
-        uintptr_t address = userfault_next();
+        pid_t thread = 0;
+        uintptr_t address = userfault_next(&thread);
+        if (thread == pager_thread)
+            log_fatal("the driver needs the data at %#zx in order to fetch it from the GPU; set "
+                      "UMSHIM_PREFETCH=never",
+                      address);
         if (reported_count - accepted_count == MOST_FAULTS) {
             userfault_wake(loans_unit(address)); /* It will fault again. */
             continue;
@@ -60,29 +73,32 @@ static size_t swept_before(uintptr_t address, Span block) {
     return address - start;
 }
 
-/* What should come home for this touch. It is empty if a loan will do. */
-static Span span_to_bring(uintptr_t address) {
+/* What should come home for this touch. Its span is empty if a loan will do. */
+static Move move_for(uintptr_t address) {
     Allocation allocation;
-    if (!allocation_find(address, &allocation))
-        return (Span){address, address};
-    Span block = block_span(allocation.block);
+    const Block *owner = block_map_find(address);
+    if (!owner)
+        return (Move){{address, address}};
+    Span block = block_span(owner);
     size_t swept = swept_before(address, block);
-    if (swept >= SWEEP_FROM)
-        return span_common((Span){address, address + SWEEP_AHEAD * swept},
-                           allocation_span(&allocation));
+    if (swept >= SWEEP_FROM && allocation_find(address, &allocation))
+        return (Move){span_common((Span){address, address + SWEEP_AHEAD * swept},
+                                  allocation_span(&allocation))};
     uintptr_t piece = block.start + align_down(address - block.start, LARGEST_PIECE);
     size_t enough = residency_granule(address)->near_edge ? ENOUGH_NEAR_AN_EDGE : ENOUGH_BORROWED;
-    bool wanted = allocation.marks & MARKS_THAT_PIN ||
+    bool wanted = allocation_any_marked(loans_unit(address), MARKS_THAT_PIN) ||
                   loans_bytes_in((Span){piece, piece + LARGEST_PIECE}) >= enough;
-    return (Span){address, address + wanted};
+    bool unwatched = !wanted && residency_granule(address)->loans >= LOANS_UNWATCHED;
+    return (Move){{address, address + (wanted || unwatched)}, .exact = unwatched};
 }
 
-static void ask_mover(Span span, bool may_wait) {
+static void ask_mover(Move move, bool may_wait) {
     if (asked_at)
         return;
     asked_at = clock_now();
-    question = (Errand){mover_answer_touch, .move = {span, CU_DEVICE_CPU, .worth = may_wait},
-                        .tell = &pager};
+    move.to = CU_DEVICE_CPU;
+    move.worth = may_wait;
+    question = (Errand){mover_answer_touch, .move = move, .tell = &pager};
     worker_post(&mover, &question);
 }
 
@@ -103,15 +119,15 @@ static bool answer(const Fault *fault) {
         userfault_wake(unit);
         return true;
     }
-    Span wanted = span_to_bring(fault->address);
+    Move wanted = move_for(fault->address);
     bool may_wait = !fault->has_waited && !submissions_in_progress() &&
                     (!asked_at || clock_now() < asked_at + MOVER_OVERDUE);
-    if (may_wait && (span_size(wanted) || !submissions_all_done())) {
+    if (may_wait && (span_size(wanted.span) || !submissions_all_done())) {
         ask_mover(wanted, true);
         return false;
     }
     loans_lend(fault->address);
-    if (span_size(wanted) && !fault->has_waited)
+    if (span_size(wanted.span) && !fault->has_waited)
         ask_mover(wanted, false);
     return true;
 }
@@ -128,6 +144,7 @@ static void answer_faults(void) {
 }
 
 static void page(void) {
+    pager_thread = gettid();
     for (;;) {
         uint64_t deadline = loans_expire();
         if (fault_count || accepted_count < reported_count)
@@ -152,7 +169,7 @@ CUresult faults_start(void) {
         worker_init(&pager);
         worker_init(&mover);
     }
-    bool ready = !error && userfault_open() && loans_open();
+    bool ready = !error && userfault_open();
     while (ready && started < COUNT_OF(threads))
         started += ready = workers_start(threads[started].name, threads[started].loop);
     lock_release(&lock);

@@ -6,6 +6,8 @@
 /* Beside a running kernel the merge waits about 2 ms for its turn, so many go in one turn. */
 #define SLOT_COUNT 16
 #define SLOT_BYTES (2 * LINK_UNIT)
+/* Up to this many runs of changed bytes, a copy for each is faster still. */
+#define MOST_RUNS 512
 #define THREADS_PER_BLOCK 256
 
 /* `pair` holds the new bytes, then the old. There is a thread for each byte. */
@@ -52,24 +54,47 @@ CUresult link_write(uintptr_t to, const char *contents) {
     return error ? error : link_copy(to, (uintptr_t)memcpy(slot, contents, LINK_UNIT), LINK_UNIT);
 }
 
-/* At first need, since compiling it takes about 0.1 s, and few programs come here. */
-static CUresult load_merge(CUfunction *merge) {
+/* At first need, since compiling it takes about 0.1 s, and few programs come here. Null on a full
+ * GPU, or where the driver may not compile. */
+static CUfunction merge_kernel(void) {
+    static CUfunction merge;
+    static bool tried;
     CUmodule module = NULL;
-    CUresult error = PERSIST(cu.module_load(&module, merge_source));
-    return error ? error : PERSIST(cu.module_function(merge, module, "umshim_merge_changes"));
+    if (!tried && (cu.module_load(&module, merge_source) ||
+                   cu.module_function(&merge, module, "umshim_merge_changes")))
+        merge = NULL;
+    tried = true;
+    return merge;
+}
+
+/* Moves `*start` to the next changed byte, and returns how many follow it. */
+static size_t next_run(const char *pair, size_t *start) {
+    while (*start < LINK_UNIT && pair[*start] == pair[LINK_UNIT + *start])
+        ++*start;
+    size_t end = *start;
+    while (end < LINK_UNIT && pair[end] != pair[LINK_UNIT + end])
+        end++;
+    return end - *start;
 }
 
 CUresult link_write_changes(uintptr_t to, const char *contents, const char *before) {
-    static CUfunction merge;
-    char *slot = NULL;
-    CUresult error = merge ? CUDA_SUCCESS : load_merge(&merge);
-    if (error || (error = take_slot(&slot)))
+    char *pair = NULL;
+    CUresult error = take_slot(&pair);
+    if (error)
         return error;
-    memcpy(slot, contents, LINK_UNIT);
-    memcpy(slot + LINK_UNIT, before, LINK_UNIT);
-    void *arguments[] = {&to, &slot, &(size_t){LINK_UNIT}};
-    return PERSIST(cu.launch(merge, LINK_UNIT / THREADS_PER_BLOCK, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
-                             stream, arguments, NULL));
+    memcpy(pair, contents, LINK_UNIT);
+    memcpy(pair + LINK_UNIT, before, LINK_UNIT);
+    size_t runs = 0;
+    for (size_t at = 0, bytes = 0; runs <= MOST_RUNS && (bytes = next_run(pair, &at)); at += bytes)
+        runs++;
+    void *arguments[] = {&to, &pair, &(size_t){LINK_UNIT}};
+    if (runs > MOST_RUNS && merge_kernel() &&
+        !cu.launch(merge_kernel(), LINK_UNIT / THREADS_PER_BLOCK, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
+                   stream, arguments, NULL))
+        return CUDA_SUCCESS;
+    for (size_t at = 0, bytes = 0; !error && (bytes = next_run(pair, &at)); at += bytes)
+        error = link_copy(to + at, (uintptr_t)pair + at, bytes);
+    return error;
 }
 
 CUresult link_read(char *contents, uintptr_t from) {

@@ -15,6 +15,7 @@
 #define MOST_LOANS 1024
 #define MOST_SPARE 32
 #define TERM MILLISECOND
+#define LONGEST_TERM (16 * TERM)
 
 typedef struct Loan {
     char agreed[LINK_UNIT]; /* what both sides held when they last matched */
@@ -28,21 +29,21 @@ _Atomic size_t loans_out, loans_racing;
 static Loan *loans, *spare;
 static size_t spare_count;
 static size_t pinned_count; /* at the last recall of all */
-static uint64_t expiry;
-static char *recalled; /* a trap that takes a loan's pages */
-static char *scratch;
+static uint64_t expiry, racing_since;
 
-bool loans_open(void) {
-    recalled = recalled ? recalled : userfault_make_trap(LINK_UNIT);
-    scratch = scratch ? scratch : maps_create(LINK_UNIT, 0);
-    return recalled && scratch;
-}
+/* A trap that takes a loan's pages. It lasts for one recall, or mlockall would wait on it. */
+static char *recalled;
 
 static void start_racing(Loan *loan) {
-    if (!loans_racing)
-        expiry = clock_now() + TERM;
     loans_racing += !loan->racing;
     loan->racing = true;
+}
+
+/* From when the borrower can run, however long the copy took. */
+static void extend_term(void) {
+    uint64_t now = clock_now();
+    racing_since = loans_racing == 1 ? now : racing_since;
+    expiry = size_min(now + TERM, racing_since + LONGEST_TERM);
 }
 
 void loans_lend(uintptr_t address) {
@@ -70,9 +71,13 @@ void loans_lend(uintptr_t address) {
                   "UMSHIM_PREFETCH=never it stays on the host",
                   address, driver_error_name(error));
     residency_note_touch(loan->span);
+    _Atomic uint8_t *count = &residency_granule(address)->loans;
+    *count = (uint8_t)size_min(*count + 1U, UINT8_MAX);
     counter_add(COUNTER_LENT_BYTES, LINK_UNIT);
     if (!userfault_fill(loan->span, loan->agreed))
         log_fatal("cannot bring the data at %#zx from the GPU: %s", address, strerror(errno));
+    if (loan->racing)
+        extend_term();
 }
 
 size_t loans_bytes_in(Span span) {
@@ -91,6 +96,7 @@ static CUresult write_back(const Loan *loan, const char *contents) {
 
 /* Pinned pages stay where they are, and each side is given the other's changes there. */
 static CUresult exchange_in_place(Loan *loan) {
+    static char scratch[LINK_UNIT];
     volatile char *pages = (char *)loan->span.start;
     CUresult error = write_back(loan, memcpy(scratch, (const char *)loan->span.start, LINK_UNIT));
     start_racing(loan);
@@ -106,7 +112,8 @@ static CUresult exchange_in_place(Loan *loan) {
 static bool recall(Loan *loan, CUresult *error) {
     if (*error)
         return false;
-    if (!userfault_take(loan->span, recalled)) {
+    recalled = recalled ? recalled : userfault_make_trap(LINK_UNIT);
+    if (!recalled || !userfault_take(loan->span, recalled)) {
         *error = exchange_in_place(loan);
         return false;
     }
@@ -155,10 +162,14 @@ bool loans_recall(Span span) {
     if (error && !gpu_fault)
         log_fatal("what the CPU has written cannot be sent to the GPU: %s",
                   driver_error_name(error));
+    if (recalled)
+        munmap(recalled, LINK_UNIT);
+    recalled = NULL;
     retire(ended);
     if (span_contains(span, ALL_ADDRESSES)) {
         pinned_count = loans_out;
-        expiry = clock_now() + TERM * (1 + pinned_count);
+        racing_since = clock_now() + TERM * pinned_count;
+        expiry = racing_since + TERM;
     }
     return !loans_bytes_in(span);
 }

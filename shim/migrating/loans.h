@@ -28,8 +28,6 @@ static inline void loans_after_work(void) {
 
 /* The rest is the pager's. */
 
-bool loans_open(void);
-
 static inline Span loans_unit(uintptr_t address) {
     return (Span){align_down(address, LINK_UNIT), align_down(address, LINK_UNIT) + LINK_UNIT};
 }

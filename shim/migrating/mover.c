@@ -10,9 +10,13 @@
 #include "shim/observe/counters.h"
 #include "shim/observe/trace.h"
 
+/* For moves that are worth more than the usual patience, and for those that are needed. */
+#define MOST_IN_VAIN (10 * SECOND)
+#define PATIENCE_IN_NEED (30 * SECOND)
+
 static Extent *_Atomic extents; /* Any thread adds at the head; only the mover removes. */
 static atomic_bool sending, exiting;
-static bool out_of_patience;
+static uint64_t waited_in_vain; /* since the GPU was last seen idle */
 
 void mover_loop(void) {
     for (;;)
@@ -48,16 +52,24 @@ static Extent *extent_at(uintptr_t address) {
     return extent;
 }
 
-static CUresult pause_submissions(bool patient, uint64_t worth) {
-    uint64_t wait = size_max(patient && !out_of_patience ? MOVER_PATIENCE : 0, worth);
-    CUresult error = submissions_pause(clock_now() + wait);
-    if (!error || (error == CUDA_ERROR_NOT_READY && wait >= MOVER_PATIENCE))
-        out_of_patience = error != CUDA_SUCCESS;
+static uint64_t left_of(uint64_t patience) {
+    return patience - size_min(patience, waited_in_vain);
+}
+
+static CUresult pause_submissions(uint64_t wait, bool needed) {
+    CUresult error = submissions_pause(clock_now() + wait, needed);
+    if (!error || error == CUDA_ERROR_NOT_READY)
+        waited_in_vain = error ? waited_in_vain + wait : 0;
     return error;
 }
 
-static bool is_safe_from_devices(const Move *move) {
-    const char *sign = move->by_program ? NULL : dma_sign();
+static CUresult pause_for(const Move *move) {
+    uint64_t wait = size_max(left_of(MOVER_PATIENCE), size_min(move->worth, left_of(MOST_IN_VAIN)));
+    return pause_submissions(move->needed ? PATIENCE_IN_NEED : wait, move->needed);
+}
+
+static bool is_safe_from_devices(void) {
+    const char *sign = dma_sign();
     if (sign)
         LOG_ONCE(LOG_WARN,
                  "migrating memory stays on the host, where kernels read it slowly, while "
@@ -73,20 +85,36 @@ static bool is_any_away(Span span) {
     return false;
 }
 
+/* Splitting a piece sends it once more. */
+static CUresult bring_home(Extent *extent, Move *move) {
+    move->exact = move->exact && is_safe_from_devices();
+    sending = move->exact;
+    CUresult error = pieces_bring_home(extent, move);
+    sending = false;
+    return error;
+}
+
+static CUresult send(Extent *extent, Move *move) {
+    sending = true;
+    CUresult error = is_safe_from_devices() ? pieces_send(extent, move) : CUDA_SUCCESS;
+    sending = false;
+    return error;
+}
+
 static CUresult make_move(Errand *errand) {
     Move *move = &errand->move;
     Extent *extent = extent_at(move->span.start);
     bool homeward = move->to == CU_DEVICE_CPU;
     if (!extent ||
-        (homeward ? !is_any_away(move->span)
-                  : exiting || !pieces_can_send(extent, move) || !is_safe_from_devices(move)))
+        (homeward ? !is_any_away(move->span) : exiting || !pieces_can_send(extent, move)))
         return CUDA_SUCCESS;
-    CUresult error = pause_submissions(true, move->worth);
+    /* Asked before a wait as well, which would be in vain. */
+    if (!homeward && !submissions_all_done() && !is_safe_from_devices())
+        return CUDA_SUCCESS;
+    CUresult error = pause_for(move);
     if (error)
         return error;
-    sending = !homeward;
-    error = (homeward ? pieces_bring_home : pieces_send)(extent, move);
-    sending = false;
+    error = (homeward ? bring_home : send)(extent, move);
     submissions_resume();
     return error;
 }
@@ -114,7 +142,7 @@ static void note_swept(Extent *extent, Span span) {
 
 CUresult mover_answer_touch(Errand *errand) {
     Move *move = &errand->move;
-    CUresult error = pause_submissions(move->worth > 0, 0);
+    CUresult error = pause_submissions(move->worth ? left_of(MOVER_PATIENCE) : 0, false);
     if (error == CUDA_ERROR_NOT_READY && move->worth)
         LOG_ONCE(
             LOG_WARN,
@@ -125,8 +153,9 @@ CUresult mover_answer_touch(Errand *errand) {
     uint64_t began = clock_now();
     Extent *extent = span_size(move->span) ? extent_at(move->span.start) : NULL;
     if (extent) {
-        note_swept(extent, move->span);
-        error = pieces_bring_home(extent, move);
+        if (!move->exact)
+            note_swept(extent, move->span);
+        error = bring_home(extent, move);
     }
     counter_add(COUNTER_RETURNED_BYTES, move->moved);
     if (move->moved && trace_enabled())
@@ -136,8 +165,7 @@ CUresult mover_answer_touch(Errand *errand) {
 }
 
 static CUresult bring_all_home(Errand *errand) {
-    (void)errand;
-    CUresult error = residency_bytes_on_gpus() ? pause_submissions(true, 0) : CUDA_ERROR_NOT_FOUND;
+    CUresult error = residency_bytes_on_gpus() ? pause_for(&errand->move) : CUDA_ERROR_NOT_FOUND;
     if (error)
         return error;
     for (Extent *extent = extents; extent; extent = extent->next)

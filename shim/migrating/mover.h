@@ -5,8 +5,7 @@
 
 #include "shim/migrating/extent.h"
 
-/* How long a move waits for queued work. Once that has run out, none waits until the GPU has been
- * seen idle, unless it is worth more. */
+/* How long moves wait for queued work, in all, until the GPU has been seen idle again. */
 #define MOVER_PATIENCE SECOND
 
 void mover_loop(void);
@@ -16,6 +15,6 @@ CUresult mover_destroy(Extent *extent);
 
 CUresult mover_move(Move *move);
 
-/* The pager's errand, for a touch at the start of `move.span`. It waits for queued work unless
- * `move.worth` is 0, and brings the span home unless that is empty. */
+/* The pager's errand, for a touch at the start of `move.span`. It waits for queued work if
+ * `move.worth` is set, and brings the span home unless that is empty. */
 CUresult mover_answer_touch(Errand *errand);

@@ -131,7 +131,8 @@ static void cut_out(Piece *piece, Span span) {
     if (worker_call(&pager, cpu_side_return, piece, NULL))
         return;
     map_host(piece);
-    split_and_send(piece, span_common(span, piece->span), device);
+    if (!allocation_any_marked(piece->span, MARKS_THAT_PIN))
+        split_and_send(piece, span_common(span, piece->span), device);
 }
 
 CUresult pieces_bring_home(Extent *extent, Move *move) {

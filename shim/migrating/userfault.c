@@ -25,7 +25,8 @@ static int create(ErrorText *why_not) {
         created = ioctl(device, DEVICE_NEW, O_CLOEXEC);
         close(device);
     }
-    struct uffdio_api api = {UFFD_API, UFFD_FEATURE_EVENT_REMAP | FEATURE_MOVE};
+    struct uffdio_api api = {UFFD_API,
+                             UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_THREAD_ID | FEATURE_MOVE};
     if (created < 0) {
         log_blame(why_not, "this process may not use userfaultfd; access to /dev/userfaultfd, "
                            "sysctl vm.unprivileged_userfaultfd=1 or CAP_SYS_PTRACE would allow it");
@@ -50,12 +51,13 @@ bool userfault_open(void) {
     return descriptor >= 0;
 }
 
-uintptr_t userfault_next(void) {
+uintptr_t userfault_next(pid_t *thread) {
     struct uffd_msg message = {0};
     while (message.event != UFFD_EVENT_PAGEFAULT)
         if (TEMP_FAILURE_RETRY(read(descriptor, &message, sizeof message)) != sizeof message)
             log_fatal("the program has closed the descriptor that migrating memory needs; use "
                       "UMSHIM_MEMORY=registered");
+    *thread = (pid_t)message.arg.pagefault.feat.ptid;
     return message.arg.pagefault.address;
 }
 

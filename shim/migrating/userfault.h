@@ -11,7 +11,7 @@ bool userfault_available(ErrorText *why_not);
 bool userfault_open(void);
 
 /* The address of the next fault. Someone must be calling this for userfault_set_trap to return. */
-uintptr_t userfault_next(void);
+uintptr_t userfault_next(pid_t *thread);
 
 /* A new trap, or null. */
 char *userfault_make_trap(size_t bytes);

@@ -57,13 +57,19 @@ CUresult errand_wait(Errand *errand) {
 }
 
 CUresult worker_call(Worker *worker, CUresult (*run)(Errand *errand), void *subject, Move *move) {
-    static _Thread_local Errand errand; /* A coroutine's stack may be in memory that moves. */
+    /* A coroutine's stack may be in memory that moves, and a signal handler may come here again. */
+    static _Thread_local Errand errands[3];
+    static _Thread_local volatile size_t depth;
+    if (depth == COUNT_OF(errands))
+        return CUDA_ERROR_NOT_READY;
     Guard guard = guard_enter();
-    errand = (Errand){run, subject, move ? *move : (Move){.to = 0}};
-    worker_post(worker, &errand);
-    CUresult result = errand_wait(&errand);
+    Errand *errand = &errands[depth++];
+    *errand = (Errand){run, subject, move ? *move : (Move){.to = 0}};
+    worker_post(worker, errand);
+    CUresult result = errand_wait(errand);
     if (move)
-        *move = errand.move;
+        *move = errand->move;
+    depth--;
     guard_leave(guard);
     return result;
 }

@@ -6,8 +6,6 @@
 #include "shim/kinds/choice.h"
 #include "shim/observe/counters.h"
 
-/* The program's call would otherwise fail. */
-#define YIELD_WORTH (30 * SECOND)
 #define LEAST_YIELD (256 * MIB)
 
 typedef struct {
@@ -30,10 +28,8 @@ static size_t evict(Destination *destination, const Eviction *eviction) {
     uintptr_t at = eviction->within.start;
     while (moved < eviction->wanted && (at = residency_next_away(at, eviction->within.end))) {
         Block *block = block_map_find(at);
-        Move move = {{at, at},
-                     CU_DEVICE_CPU,
-                     .worth = eviction->yielding ? YIELD_WORTH : 0,
-                     .exact = !eviction->yielding};
+        Move move = {
+            {at, at}, CU_DEVICE_CPU, .needed = eviction->yielding, .exact = !eviction->yielding};
         /* A run is taken to its end if that is near, since cutting a piece costs more. */
         while (block && move.span.end < eviction->within.end &&
                block_map_find(move.span.end) == block && is_victim(eviction, move.span.end) &&

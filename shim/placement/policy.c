@@ -55,6 +55,7 @@ static void update_histories(const Array *array) {
         bool was_held = history->hold;
         bool was_touched = take_touch(array, granule);
         RELAXED_STORE(&granule->used_in, epoch);
+        RELAXED_STORE(&granule->loans, 0);
         history_update(history, work, was_touched ? round_trip : 0, now);
         if (was_touched)
             granule->near_edge = history->strikes && touched <= span_size(array->span) / 4;

@@ -28,19 +28,19 @@ CUresult requests_move(Destination *destination, const Allocation *allocation, S
 
 /* A driver that pages on demand does the rest, so the policy leaves that memory to the program.
  * Other memory would then stay wherever the CPU last left it. */
-static bool is_for_the_driver(Block *block, Span span) {
+static bool is_for_the_driver(Block *block, Span span, CUstream stream) {
     if (!block || span.end <= span.start)
         return true;
     if (!kind_is(block->kind, DEMAND_PAGED))
         return false;
     mark_steered(block, span, true);
-    contexts_note();
+    contexts_note(stream);
     return true;
 }
 
 bool requests_prefetch(Span span, CUdevice device, CUstream stream) {
     Block *block = block_map_find(span.start);
-    if (is_for_the_driver(block, span))
+    if (is_for_the_driver(block, span, stream))
         return true;
     if (kind_is(block->kind, MOVES))
         move_for_program(&(Destination){stream, device, true}, block, span, device);
@@ -49,7 +49,7 @@ bool requests_prefetch(Span span, CUdevice device, CUstream stream) {
 
 bool requests_advise(Span span, int advice, CUdevice device) {
     Block *block = block_map_find(span.start);
-    if (is_for_the_driver(block, span))
+    if (is_for_the_driver(block, span, CU_STREAM_LEGACY))
         return true;
     bool prefers = advice == CU_MEM_ADVISE_SET_PREFERRED_LOCATION;
     if (prefers || advice == CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION)
@@ -59,10 +59,10 @@ bool requests_advise(Span span, int advice, CUdevice device) {
     return false;
 }
 
-CUresult requests_pin(Span span, uint64_t worth) {
+CUresult requests_pin(Span span, bool needed) {
     Block *block = block_map_find(span.start);
     if (!block || !kind_is(block->kind, SHIM_PAGED))
         return CUDA_SUCCESS;
-    Move move = {span_common(span, block_span(block)), CU_DEVICE_CPU, .worth = worth};
+    Move move = {span_common(span, block_span(block)), CU_DEVICE_CPU, .needed = needed};
     return operations_of(block->kind)->move(&move);
 }

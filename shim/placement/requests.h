@@ -13,5 +13,5 @@ CUresult requests_move(Destination *destination, const Allocation *allocation, S
                        CUdevice to);
 
 /* The allocations in `span` have been given one of MARKS_THAT_PIN. Fails if a part is on the GPU,
- * and that has not been idle within `worth` nanoseconds. */
-CUresult requests_pin(Span span, uint64_t worth);
+ * and that stays busy; `needed` is as in a Move. */
+CUresult requests_pin(Span span, bool needed);

@@ -1,9 +1,11 @@
 /* The CPU's uses of memory that a kernel has just had. Every kind keeps these promises. */
 #include "tests/harness/whereabouts.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -155,6 +157,15 @@ CASE(host_callbacks_use_it_between_kernels, "native entries") {
     CHECK(counts_from(words, BYTES, 12));
 }
 
+CASE(so_do_those_of_cuda_13_2, "standin native") {
+    set_up();
+    CUresult (*launch)(CUstream, void (*)(void *), void *, unsigned) =
+        dlsym(RTLD_DEFAULT, "cuLaunchHostFunc_v2");
+    OK(launch(NULL, check_and_add_one, words, 0));
+    run_kernel_on(words, BYTES);
+    CHECK(counts_from(words, BYTES, 2));
+}
+
 CASE(so_do_a_graphs_host_nodes, "native") {
     set_up();
     CUstream stream = gpu_stream();
@@ -273,6 +284,50 @@ CASE(a_destructor_reads_it, "native") {
     set_up();
     run_kernel_on(words, BYTES);
     wanted_at_exit = true;
+}
+
+CASE(it_may_be_protected_during_a_capture, "native") {
+    set_up();
+    CUstream stream = gpu_stream();
+    CUgraph graph = NULL;
+    size_t page = (size_t)getpagesize();
+    OK(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CHECK(!mprotect((void *)align_up((uintptr_t)words, page), page, PROT_READ));
+    OK(api.cuStreamEndCapture(stream, &graph));
+    CHECK(counts_from(words, BYTES, 0));
+}
+
+CASE(work_on_another_contexts_stream_counts, "standin native") {
+    set_up();
+    CUcontext other = NULL;
+    OK(api.cuCtxCreate(&other, 0, 0));
+    CUstream stream = gpu_stream();
+    OK(api.cuCtxSetCurrent(gpu_context));
+    gpu_add_one(words, 1000, stream);
+    CHECK(counts_from(words + 1000, BYTES - 4000, 1000));
+    OK(api.cuStreamSynchronize(stream));
+    CHECK(counts_from(words, 4000, 1));
+}
+
+static void fork_in_handler(int signal) {
+    (void)signal;
+    pid_t child = _Fork();
+    if (!child)
+        _exit(words[9] != 9);
+    waitpid(child, NULL, 0);
+}
+
+CASE(a_signal_handler_forks_while_a_launch_waits, "native UMSHIM_LOG=error") {
+    set_up();
+    unsigned *other = counting(BYTES, 0);
+    Gate gate = gate_close(NULL);
+    CHECK(signal(SIGALRM, fork_in_handler) != SIG_ERR);
+    ualarm(200000, 0);
+    gpu_add_one(other, WORDS, NULL);
+    gate_open(gate);
+    usleep(300000);
+    run_kernel_on(other, BYTES);
+    CHECK(counts_from(other, BYTES, 2));
 }
 
 CASE(a_protection_stays, "native") {

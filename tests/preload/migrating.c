@@ -164,7 +164,103 @@ CASE_SAYING(it_stays_home_while_pages_are_pinned, "migrating", "pinned for RDMA 
     unsigned *words = counting(BYTES, 0);
     pin(buffer, sizeof buffer);
     run_kernel_on(words, BYTES);
+    OK(api.cuMemPrefetchAsync(words, BYTES, 0, NULL));
     CHECK_AT_HOME(words, BYTES);
+}
+
+static unsigned *shared;
+static Gate busy;
+
+static void *launch_or_pin(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    if (!index) {
+        run_kernel_on(shared, BYTES);
+        return NULL;
+    }
+    usleep(200000);
+    pin(shared, 4096);
+    gate_open(busy);
+    return NULL;
+}
+
+CASE(so_it_does_if_they_are_pinned_while_the_move_waits, "migrating UMSHIM_LOG=error") {
+    gpu_start(0);
+    shared = counting(BYTES, 0);
+    busy = gate_close(NULL);
+    run_in_threads(2, launch_or_pin);
+    CHECK_AT_HOME(shared, BYTES);
+}
+
+static void *split_or_protect(void *index) {
+    size_t page = (size_t)getpagesize();
+    OK(api.cuCtxSetCurrent(gpu_context));
+    if (!index) {
+        for (int step = 0; step < 5; step++) {
+            shared[10 * MIB]++;
+            run_kernel_on(shared, page);
+        }
+        return NULL;
+    }
+    while (umshim_counter("gpu_bytes") > (int64_t)(70 * MIB) && !umshim_counter("holds"))
+        continue;
+    CHECK(!mprotect((void *)align_up((uintptr_t)(shared + 15 * MIB), page), page, PROT_NONE));
+    return NULL;
+}
+
+CASE(a_protection_is_kept_while_a_piece_is_split, "migrating") {
+    int pipes[2];
+    gpu_start(0);
+    shared = counting_on_gpu(70 * MIB, 0);
+    run_in_threads(2, split_or_protect);
+    void *guard = (void *)align_up((uintptr_t)(shared + 15 * MIB), (size_t)getpagesize());
+    CHECK(!pipe(pipes) && write(pipes[1], guard, 1) < 0);
+}
+
+CASE(what_launches_no_longer_name_comes_home_where_it_is_used, "migrating") {
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(70 * MIB, 0);
+    unsigned *other = counting_on_gpu(BYTES, 0);
+    for (int step = 0; step < 500; step++) {
+        run_kernel_on(other, 4);
+        words[100]++;
+    }
+    CHECK_EQUAL(words[100], 600);
+    CHECK(umshim_counter("lent_bytes") < (int64_t)(64 * KIB * 60));
+    CHECK(bytes_on_gpu(words, 70 * MIB) >= 68 * MIB);
+}
+
+static void add_one_to_some(void *words) {
+    for (size_t i = 0; i < 64 * KIB; i++)
+        ((volatile unsigned *)words)[i]++;
+}
+
+static void check_callback_writes_arrive(void) {
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(MIB, 0);
+    OK(api.cuLaunchHostFunc(NULL, add_one_to_some, words));
+    run_kernel_on(words, MIB);
+    CHECK(umshim_counter("lent_bytes") <= (int64_t)(4 * MIB));
+    CHECK(counts_from(words, 256 * KIB, 2));
+}
+
+CASE(a_loan_lasts_however_slow_the_link, "standin migrating STANDIN_LINK_MICROSECONDS=40000") {
+    check_callback_writes_arrive();
+}
+
+CASE(writes_arrive_where_the_driver_cannot_compile, "standin migrating STANDIN_NO_COMPILER=1") {
+    check_callback_writes_arrive();
+    CHECK(STANDIN(count)("cuMemcpyAsync") > 10000);
+}
+
+CASE(an_allocation_during_a_capture_gets_its_room, "standin migrating STANDIN_GPU_MIB=100") {
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(70 * MIB, 0);
+    CUstream stream = gpu_stream();
+    CUgraph graph = NULL;
+    OK(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    gpu_allocate(90 * MIB);
+    OK(api.cuStreamEndCapture(stream, &graph));
+    CHECK(counts_from(words, 70 * MIB, 0));
 }
 
 CASE(pages_that_are_pinned_while_it_is_away_stay_in_step, "migrating") {
@@ -190,6 +286,7 @@ CASE(all_memory_may_be_locked, "migrating standin") {
     CHECK_ON_GPU(words, BYTES);
     words[0] += 5;
     run_kernel_on(words, BYTES);
+    CHECK(!mlockall(MCL_CURRENT));
     CHECK(words[0] == 7 && counts_from(words + 1, BYTES - sizeof *words, 3));
 }
 

@@ -12,6 +12,8 @@ API(cuModuleLoadData, (CUmodule * module, const void *image)) {
     allocate_like_the_driver();
     if (!image)
         return CUDA_ERROR_INVALID_VALUE;
+    if (setting("NO_COMPILER", 0) && strstr(image, "umshim_merge_changes"))
+        return CUDA_ERROR_NOT_SUPPORTED;
     *module = malloc(1);
     read_program(*module, image, 1);
     return CUDA_SUCCESS;

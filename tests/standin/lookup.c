@@ -17,6 +17,7 @@ static int second_version_since(const char *name) {
         {"cuGetProcAddress", 12000},
         {"cuMemPrefetchAsync", 12020},
         {"cuMemAdvise", 12020},
+        {"cuLaunchHostFunc", 13020},
         {"cuDevicePrimaryCtxReset", 11000},
         {"cuDevicePrimaryCtxRelease", 11000},
         {"cuMemcpyBatchAsync", 13000},

@@ -5,6 +5,7 @@
  *   STANDIN_GPU_MIB=N          memory of each (4096)
  *   STANDIN_NO_MANAGED, STANDIN_NO_CONCURRENT, STANDIN_NO_SAME_POINTER, STANDIN_PAGEABLE
  *                              each a bit mask of the GPUs that differ
+ *   STANDIN_NO_COMPILER=1      the shim's own kernel cannot be loaded
  *   STANDIN_NO_PEERS=1         no GPU reaches another's memory
  *   STANDIN_NO_HOST_HANDLES=1  cuMemCreate refuses host memory
  *   STANDIN_IGNORE_WANTED_ADDRESS=1  cuMemAddressReserve always gives a low address

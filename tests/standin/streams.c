@@ -248,6 +248,16 @@ STREAM_API(cuLaunchHostFunc, _ptsz, (CUstream stream, void (*function)(void *), 
                           (Work){run_callback, .host_function = function, .data = data});
 }
 
+#if STANDIN_VERSION >= 13000
+/* Of CUDA 13.2. */
+STREAM_API(cuLaunchHostFunc_v2, _ptsz,
+           (CUstream stream, void (*function)(void *), void *data, unsigned mode),
+           (stream, function, data, mode)) {
+    return mode > 1 ? CUDA_ERROR_INVALID_VALUE
+                    : cuLaunchHostFunc_body(stream, function, data, default_stream);
+}
+#endif
+
 API(cuEventCreate, (CUevent * event, unsigned flags)) {
     (void)flags;
     ENTER(NEEDS_CONTEXT);
