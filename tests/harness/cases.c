@@ -33,8 +33,10 @@ void check_kind(const char *file, int line, const void *pointer, int kind) {
     int which[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
     int type = 0;
     int managed = 0;
-    check_equal(file, line, "the pointer query",
-                query(2, which, (void *[]){&type, &managed}, pointer), 0);
+    /* Another thread's launch may be remapping the piece. */
+    for (uint64_t end = clock_now() + SECOND; !type && clock_now() < end;)
+        check_equal(file, line, "the pointer query",
+                    query(2, which, (void *[]){&type, &managed}, pointer), 0);
     check_equal(file, line, "the driver knowing it", type != 0, true);
     check_equal(file, line, "the driver calling it managed", managed, kind == UMSHIM_KIND_MANAGED);
 }
