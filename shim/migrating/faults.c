@@ -155,10 +155,7 @@ static void page(void) {
 }
 
 CUresult faults_start(void) {
-    static const struct {
-        const char *name;
-        void (*loop)(void);
-    } threads[] = {
+    static WorkerThread threads[] = {
         {"umshim-listener", listen}, {"umshim-pager", page}, {"umshim-mover", mover_loop}};
     static Lock lock = LOCK_OF(PAGER_START);
     static size_t started;
@@ -171,7 +168,7 @@ CUresult faults_start(void) {
     }
     bool ready = !error && userfault_open();
     while (ready && started < COUNT_OF(threads))
-        started += ready = workers_start(threads[started].name, threads[started].loop);
+        started += ready = workers_start(&threads[started]);
     lock_release(&lock);
     return error || ready ? error : CUDA_ERROR_OUT_OF_MEMORY;
 }

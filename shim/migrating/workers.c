@@ -4,10 +4,11 @@
 #include "cuda/driver.h"
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
+#include "shim/base/thread.h"
 #include "shim/driver/threads.h"
 #include "shim/migrating/handles.h"
 
-#include <signal.h>
+#include <unistd.h>
 
 Worker pager, mover;
 
@@ -15,28 +16,18 @@ void worker_init(Worker *worker) {
     sem_init(&worker->bell, 0, 0);
 }
 
-static void *run_thread(void *loop) {
+static void *run_thread(void *data) {
+    const WorkerThread *thread = data;
+    pthread_setname_np(pthread_self(), thread->name);
     int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     if (PERSIST(cu.exchange_capture_mode(&mode)) || PERSIST(cu.context_push(context_own())))
         log_line(LOG_WARN, "a thread of the shim's cannot use CUDA");
-    ((void (*)(void))loop)();
+    thread->loop();
     return NULL;
 }
 
-bool workers_start(const char *name, void (*loop)(void)) {
-    pthread_t thread;
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    bool started = !threads_create_for_driver(&thread, &attributes, run_thread, loop);
-    pthread_attr_destroy(&attributes);
-    if (started) {
-        pthread_setname_np(thread, name);
-        pthread_detach(thread);
-    }
-    return started;
+bool workers_start(WorkerThread *thread) {
+    return thread_start(threads_create_for_driver, run_thread, thread);
 }
 
 void worker_ring(Worker *worker) {

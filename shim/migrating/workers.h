@@ -29,8 +29,13 @@ extern HIDDEN Worker pager, mover;
 
 void worker_init(Worker *worker);
 
-/* A thread that takes no signal, and has the shim's context current. */
-bool workers_start(const char *name, void (*loop)(void));
+typedef struct {
+    const char *name;
+    void (*loop)(void);
+} WorkerThread;
+
+/* It has the shim's context current. */
+bool workers_start(WorkerThread *thread);
 
 /* The errand must not be in memory that moves, and must be waited for. */
 void worker_post(Worker *worker, Errand *errand);

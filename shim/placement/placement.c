@@ -94,8 +94,8 @@ static void give_notice(Name *name, const Review *review) {
     if (!review->short_of_room) {
         name->notice = 0;
     } else if (!name->notice || review->stale_below) {
-        name->notice =
-            name->notice ? (uint32_t)size_min(2 * name->notice, LONGEST_INTERVAL) : FIRST_NOTICE;
+        name->notice = name->notice ? (uint32_t)size_min((size_t)2 * name->notice, LONGEST_INTERVAL)
+                                    : FIRST_NOTICE;
         name->uses_short = 0;
         name->notice_epoch = name->epoch = ++residency_epoch;
     }
@@ -117,7 +117,7 @@ NOINLINE static void review_name(Placement *placement, Name *name, const Use *us
         place_all(placement, name, use, &review);
     give_notice(name, &review);
     name->interval =
-        review.changed ? 1 : (uint32_t)size_min(2 * name->interval + 1, LONGEST_INTERVAL);
+        review.changed ? 1 : (uint32_t)size_min((size_t)2 * name->interval + 1, LONGEST_INTERVAL);
     name->needs_wait = kind_is(chosen.kind, DEMAND_PAGED) && !review.incomplete;
     errno = saved_errno;
 }

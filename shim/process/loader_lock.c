@@ -1,8 +1,7 @@
 #include "shim/process/loader_lock.h"
 
 #include "shim/base/next.h"
-
-#include <signal.h>
+#include "shim/base/thread.h"
 
 #define PATIENCE (500 * MILLISECOND)
 
@@ -26,16 +25,8 @@ bool loader_lock_obtainable(void) {
         return true;
     if (atomic_exchange(&probing, true))
         return false;
-    pthread_t thread;
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    if (next.pthread_create(&thread, &attributes, probe, NULL))
+    if (!thread_start(next.pthread_create, probe, NULL))
         probing = false;
-    pthread_attr_destroy(&attributes);
     for (uint64_t deadline = clock_now() + PATIENCE; probing && clock_now() < deadline;)
         usleep(100);
     return !probing;

@@ -1,7 +1,7 @@
 /* What OpenACC regions hand to kernels goes to the GPU, and nothing else does. */
 #include "tests/offload/offload.h"
 
-#define COUNT (8 * LARGE)
+#define COUNT 800000
 #define BYTES (COUNT * sizeof(double))
 
 typedef struct {

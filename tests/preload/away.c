@@ -321,7 +321,7 @@ CASE(a_signal_handler_forks_while_a_launch_waits, "native UMSHIM_LOG=error") {
     set_up();
     unsigned *other = counting(BYTES, 0);
     Gate gate = gate_close(NULL);
-    CHECK(signal(SIGALRM, fork_in_handler) != SIG_ERR);
+    CHECK(!sigaction(SIGALRM, &(struct sigaction){.sa_handler = fork_in_handler}, NULL));
     ualarm(200000, 0);
     gpu_add_one(other, WORDS, NULL);
     gate_open(gate);

@@ -104,8 +104,9 @@ API(cuMemSetAccess, (CUdeviceptr start, size_t bytes, const CUmemAccessDesc *who
             (cpu || (who->location.id != region->location && setting("NO_PEERS", 0))))
             return CUDA_ERROR_NOT_SUPPORTED;
         region->flags |= cpu ? CPU_ACCESS : 1U << who->location.id;
-        if (cpu)
-            mremap(region->view, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start);
+        if (cpu &&
+            mremap(region->view, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
+            return CUDA_ERROR_OUT_OF_MEMORY;
     }
     return region ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
