@@ -28,3 +28,10 @@ const char *driver_error_name(CUresult error) {
     /* The toolkit's link stub fails every call, this one included. */
     return error == CUDA_ERROR_STUB_LIBRARY ? "CUDA_ERROR_STUB_LIBRARY" : "an unknown CUDA error";
 }
+
+bool driver_error_lasts(CUresult error) {
+    return error == CUDA_ERROR_DEINITIALIZED || error == CUDA_ERROR_ECC_UNCORRECTABLE ||
+           error == CUDA_ERROR_NVLINK_UNCORRECTABLE || error == CUDA_ERROR_ILLEGAL_ADDRESS ||
+           error == CUDA_ERROR_LAUNCH_TIMEOUT || error == CUDA_ERROR_ASSERT ||
+           (error >= CUDA_ERROR_HARDWARE_STACK_ERROR && error <= CUDA_ERROR_LAUNCH_FAILED);
+}

@@ -8,6 +8,8 @@
 typedef struct {
 #define CALL(member, symbol, need, parameters) CUresult(*member) parameters;
 #include "cuda/calls.def"
+
+#include <stdbool.h>
 #undef CALL
 } Driver;
 
@@ -19,3 +21,6 @@ extern Driver cu;
 const char *driver_load(void *library, void *(*lookup)(void *handle, const char *name));
 
 const char *driver_error_name(CUresult error);
+
+/* Whether every later call in the process fails too, as after a kernel's fault. */
+bool driver_error_lasts(CUresult error);

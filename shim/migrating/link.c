@@ -1,6 +1,7 @@
 #include "shim/migrating/link.h"
 
 #include "cuda/driver.h"
+#include "shim/base/log.h"
 #include "shim/migrating/handles.h"
 
 /* Beside a running kernel the merge waits about 2 ms for its turn, so many go in one turn. */
@@ -39,7 +40,12 @@ CUresult link_copy(uintptr_t to, uintptr_t from, size_t bytes) {
 
 CUresult link_finish(void) {
     slots_used = 0;
-    return PERSIST(cu.stream_synchronize(stream));
+    CUresult error = PERSIST(cu.stream_synchronize(stream));
+    /* The copies may still be running, so neither side could be trusted. */
+    if (error && !driver_error_lasts(error))
+        log_fatal("cannot wait for the data on its way to or from the GPU: %s",
+                  driver_error_name(error));
+    return error;
 }
 
 static CUresult take_slot(char **slot) {

@@ -18,6 +18,7 @@ CUresult link_write(uintptr_t to, const char *contents);
 /* Writes only the bytes that differ from `before`, since a kernel may be writing the others. */
 CUresult link_write_changes(uintptr_t to, const char *contents, const char *before);
 
+/* Fails only after a GPU fault. */
 CUresult link_finish(void);
 
 /* Follows what is queued, and waits. */

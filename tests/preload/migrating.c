@@ -266,15 +266,18 @@ CASE(an_allocation_during_a_capture_gets_its_room, "standin migrating STANDIN_GP
 CASE(pages_that_are_pinned_while_it_is_away_stay_in_step, "migrating") {
     gpu_start(0);
     unsigned *words = counting_on_gpu(BYTES, 0);
-    pin(words + 5000, 200 * KIB);
+    /* Far from the start, which placement borrows to look for pointers if the CPU was near. */
+    unsigned at = 3 * MIB / sizeof *words;
+    pin(words + at - 1000, 200 * KIB);
     for (unsigned round = 0; round < 3; round++) {
         int64_t lent = umshim_counter("lent_bytes");
-        words[6000] += 10;
+        words[at] += 10;
         run_kernel_on(words, BYTES);
-        CHECK_EQUAL(words[6000], 6000 + 11 * (round + 1));
+        CHECK_EQUAL(words[at], at + 11 * (round + 1));
         CHECK_EQUAL(umshim_counter("lent_bytes"), lent); /* They are the same pages. */
     }
-    CHECK(counts_from(words + 6001, BYTES - 6001 * sizeof *words, 6004));
+    CHECK(counts_from(words, at * sizeof *words, 3));
+    CHECK(counts_from(words + at + 1, BYTES - (at + 1) * sizeof *words, at + 4));
 }
 
 CASE(all_memory_may_be_locked, "migrating standin") {

@@ -26,5 +26,5 @@ standin_each_call_fails_for_no_reason() {
 # program, and must say why; it must never go on with wrong data.
 standin_each_call_keeps_failing() {
     [[ $KIND == migrating ]] || return 0
-    STANDIN_FAIL_TIMES=3 fail_each_call_with 2 'cannot map the data\|was lost there\|cannot be sent'
+    STANDIN_FAIL_TIMES=3 fail_each_call_with 2 'cannot map the data\|cannot wait for\|was lost there\|cannot be sent'
 }
