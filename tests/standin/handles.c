@@ -119,8 +119,9 @@ API(cuMemUnmap, (CUdeviceptr start, size_t bytes)) {
     if (!sticky_error && streams_use(region->span))
         misuse("%#zx was unmapped while queued work uses it", start);
     bool was_reachable = region->flags & ~CPU_ACCESS;
-    if (region->flags & CPU_ACCESS || setting("UNMAP_TAKES_CPU_SIDE", 0))
-        mmap((void *)start, bytes, PROT_NONE, ADDRESSES_ONLY | MAP_FIXED, -1, 0);
+    if ((region->flags & CPU_ACCESS || setting("UNMAP_TAKES_CPU_SIDE", 0)) &&
+        mmap((void *)start, bytes, PROT_NONE, ADDRESSES_ONLY | MAP_FIXED, -1, 0) == MAP_FAILED)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     drop(region->detail);
     memory_remove(region);
     /* The worst moment for a kernel that follows a stored pointer here. */
