@@ -102,7 +102,8 @@ static void give_notice(Name *name, const Review *review) {
 }
 
 NOINLINE static void review_name(Placement *placement, Name *name, const Use *use, Review review) {
-    bool may_skip = !review.is_first && (!use->allocation || use->allocation->marks & MARK_PLACED);
+    bool may_skip = !review.is_first && option(OPTION_PREFETCH) != PREFETCH_ALWAYS &&
+                    (!use->allocation || use->allocation->marks & MARK_PLACED);
     if (may_skip && name->not_before && clock_now() < name->not_before) {
         name->uses++;
         return;
