@@ -29,8 +29,14 @@ static void check_small_block(size_t bytes) {
     free(words);
 }
 
+/* An emulator lacks the system call that reads the block's size. */
+CASE_SAYING(the_advice_fits_the_block, "native", "UMSHIM_THRESHOLD=4K") {
+    start();
+    check_small_block(5000);
+}
+
 CASE_SAYING(a_small_block, "entries",
-            "kernel add_one names a small heap block.*UMSHIM_THRESHOLD=4K") {
+            "kernel add_one names a small heap block.*UMSHIM_THRESHOLD=") {
     start();
     check_small_block(5000);
     int64_t reaches = umshim_counter("reaches");
