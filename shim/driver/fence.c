@@ -85,7 +85,7 @@ static CUresult wait_by_token(CUcontext context, CUevent *event) {
 
 bool fence_wait(void) {
     ASSERT_MAY_WAIT();
-    if (fence_can_poll() && !fence_await(fence_stamp(), UINT64_MAX))
+    if (!contexts_any() || (fence_can_poll() && !fence_await(fence_stamp(), UINT64_MAX)))
         return true;
     uint64_t number = ++begun;
     if (contexts_each(wait_by_token, true))
@@ -95,6 +95,9 @@ bool fence_wait(void) {
 }
 
 bool fence_passed(uint64_t stamp) {
+    /* There is no work yet, and another thread may still be loading the driver. */
+    if (!contexts_any())
+        return true;
     return fence_can_poll() ? !fence_await(stamp, 0) : passed > stamp || fence_wait();
 }
 
