@@ -1,12 +1,18 @@
 # Targets: all, check, check-gpu, bench, bench-gpu, demo, lint, install, uninstall, dist, deb, clean.
-#   MANAGED=0   leaves out managed memory, for shared GPUs where it is not allowed
+#   MANAGED=0   leaves out managed memory, for shared GPUs where it is not allowed; the build
+#               remembers that until MANAGED=1
 #   CHECKED=1   asserts the lock order and other invariants; the tests make such a build
 #   BUILD=dir   keeps a build apart
 
 VERSION := 0.1.0
 # Not from the environment, where conda and others set BUILD for their own use.
 BUILD = build
-MANAGED ?= 1
+FLAGS_STAMP := $(BUILD)/obj/flags
+# Or a plain `make install` would bring managed memory back.
+ifndef MANAGED
+MANAGED := $(if $(findstring UMSHIM_MANAGED=0,$(file <$(FLAGS_STAMP))),0,1)
+endif
+$(if $(filter 0 1,$(MANAGED)),,$(error MANAGED is '$(MANAGED)', and must be 0 or 1))
 CHECKED = 0
 
 CFLAGS ?= -O2 -g
@@ -41,7 +47,6 @@ PRODUCT := $(BUILD)/libumshim.so $(BUILD)/umshim-launcher $(BUILD)/umrun
 all: $(PRODUCT)
 
 # Changes whenever the flags do, so that a MANAGED=0 build never holds an object from another.
-FLAGS_STAMP := $(BUILD)/obj/flags
 $(FLAGS_STAMP): export STAMP = $(CC) $(SHIM_CFLAGS) $(LDFLAGS)
 $(FLAGS_STAMP): FORCE
 	@mkdir -p $(@D)

@@ -103,7 +103,7 @@ $(UNIT_TESTS): $(wildcard tests/unit/*) $(wildcard $(addsuffix *,$(sort $(dir $(
 # The cases run on this; the suites run on the product itself.
 .PHONY: checked-library
 checked-library:
-	$(MAKE) BUILD=$(BUILD)/checked CHECKED=1 all
+	$(MAKE) BUILD=$(BUILD)/checked MANAGED=$(MANAGED) CHECKED=1 all
 
 # What needs a compiler that is missing is skipped, and says so.
 if_present = $(if $(shell command -v $1),$2)

@@ -98,7 +98,10 @@ test_installed_from_the_tarball_and_its_deb() {
 
 test_a_build_without_managed_memory() {
     KIND=registered build_in "$SOURCE" BUILD="$PWD/plain"
-    if grep -rl cuMemAllocManaged plain; then fail "it names the call"; fi
+    env -u MANAGED MAKEFLAGS='' make -s -C "$SOURCE" LTO= CFLAGS=-O1 BUILD="$PWD/plain" install PREFIX="$PWD/installed"
+    exits 2 build_in "$SOURCE" BUILD="$PWD/plain" MANAGED=no
+    holds 'must be 0 or 1' err
+    if grep -rl cuMemAllocManaged plain installed/lib; then fail "it names the call"; fi
     unset UMSHIM_MEMORY
     exits 0 plain/umrun --stats=report.json "$PROGRAMS/demo"
     served report.json "$([[ $KINDS == *migrating* ]] && echo migrating || echo registered)"
