@@ -31,7 +31,7 @@ bool residency_add(Span span) {
         if (!*leaf_of(at))
             return false;
         Granule *granule = residency_granule(at);
-        granule->touched = granule->swept = granule->near_edge = false;
+        granule->touched = granule->swept = granule->near_edge = granule->preferred = false;
         granule->used_in = 0;
         granule->history = (History){0};
     }

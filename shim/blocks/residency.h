@@ -26,6 +26,7 @@ typedef struct {
     atomic_bool touched;      /* the CPU has used it since it was sent */
     atomic_bool swept;        /* it came home because the CPU was going through its piece */
     atomic_bool near_edge;    /* the CPU may want only a part of that piece */
+    atomic_bool preferred;    /* the program has advised that it be on a GPU */
     _Atomic uint8_t loans;    /* since placement last looked at it */
     _Atomic uint64_t used_in; /* the latest epoch in which a launch named it; 0 once it is freed */
     History history;

@@ -177,7 +177,9 @@ ON_EVENT(freed, (Span span)) {
     Block *block = block_map_find(span.start);
     if (!block || !kind_is(block->kind, MOVES))
         return;
-    FOR_EACH_GRANULE (at, span)
+    FOR_EACH_GRANULE (at, span) {
         residency_granule(at)->used_in = 0;
+        residency_granule(at)->preferred = false;
+    }
     residency_epoch++;
 }

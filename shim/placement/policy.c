@@ -61,7 +61,7 @@ static void update_histories(const Array *array) {
             granule->near_edge = history->strikes && touched <= span_size(array->span) / 4;
         else if (place != CU_DEVICE_CPU && history->work >= round_trip)
             history->strikes = 0;
-        if (option(OPTION_PREFETCH) == PREFETCH_ALWAYS)
+        if (option(OPTION_PREFETCH) == PREFETCH_ALWAYS || granule->preferred)
             history->hold = 0;
         if (place == CU_DEVICE_CPU && !history->hold) {
             history_start_stay(history, now);
@@ -132,6 +132,7 @@ static void send(const Array *array, Span run) {
         eviction_make_room(destination, needed, review->stale_below);
     size_t room = moves_room(destination);
     review->short_of_room |= needed > room;
+    counter_add(COUNTER_SHORTAGES, needed > room);
     if (span_size(run) && (room || !needed))
         make_move(array, (Move){span_common(run, array->span), destination->device, .room = room});
     review->incomplete |= bytes_elsewhere(run, destination->device) > 0;
@@ -169,4 +170,16 @@ void policy_place(Review *review, const Allocation *allocation, Span span, bool 
         for (Span rest = residency_granules(span), run;
              span_size(run = next_run(&array, &rest, steps[i]));)
             take_step(&array, run, steps[i]);
+}
+
+void policy_start_afresh(Span span) {
+    uint64_t now = clock_now();
+    lock_spinning(&lock);
+    FOR_EACH_GRANULE (at, span) {
+        Granule *granule = residency_granule(at);
+        granule->touched = false;
+        granule->history.hold = granule->history.strikes = 0;
+        history_start_stay(&granule->history, now);
+    }
+    lock_release(&lock);
 }

@@ -19,3 +19,6 @@ typedef struct {
 /* `span` lies in `allocation`. With `named_before`, only its granules that have been named count.
  */
 void policy_place(Review *review, const Allocation *allocation, Span span, bool named_before);
+
+/* Forgets the CPU's touches so far, so that they cannot undo a move that the program asks for. */
+void policy_start_afresh(Span span);

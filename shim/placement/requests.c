@@ -1,16 +1,25 @@
 #include "shim/placement/requests.h"
 
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/residency.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/session.h"
 #include "shim/kinds/operations.h"
+#include "shim/placement/policy.h"
 
-static void mark_steered(Block *block, Span span, bool steered) {
+static void set_mark(Block *block, Span span, unsigned mark, bool set) {
     for (Allocation each = {0}; allocation_next(block, span, &each);)
-        if (steered)
-            allocation_mark(&each, MARK_STEERED);
+        if (set)
+            allocation_mark(&each, mark);
         else
-            allocation_unmark(&each, MARK_STEERED);
+            allocation_unmark(&each, mark);
+}
+
+static void set_preference(Block *block, Span span, bool home, bool gpu) {
+    set_mark(block, span, MARK_STEERED, home);
+    set_mark(block, span, MARK_WATCHED, true);
+    FOR_EACH_GRANULE (at, span)
+        residency_granule(at)->preferred = gpu;
 }
 
 static CUresult move_for_program(Destination *destination, Block *block, Span span, CUdevice to) {
@@ -18,6 +27,8 @@ static CUresult move_for_program(Destination *destination, Block *block, Span sp
         return CUDA_ERROR_NOT_PERMITTED;
     Move move = {span_common(span, block_span(block)), to, .by_program = true};
     move.room = to == CU_DEVICE_CPU ? 0 : moves_room(destination);
+    if (to != CU_DEVICE_CPU && kind_is(block->kind, SHIM_PAGED))
+        policy_start_afresh(move.span);
     return moves_make(destination, block->kind, &move);
 }
 
@@ -33,7 +44,7 @@ static bool is_for_the_driver(Block *block, Span span, CUstream stream) {
         return true;
     if (!kind_is(block->kind, DEMAND_PAGED))
         return false;
-    mark_steered(block, span, true);
+    set_mark(block, span, MARK_STEERED, true);
     contexts_note(stream);
     return true;
 }
@@ -52,8 +63,10 @@ bool requests_advise(Span span, int advice, CUdevice device) {
     if (is_for_the_driver(block, span, CU_STREAM_LEGACY))
         return true;
     bool prefers = advice == CU_MEM_ADVISE_SET_PREFERRED_LOCATION;
-    if (prefers || advice == CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION)
-        mark_steered(block, span, prefers && device == CU_DEVICE_CPU);
+    if (kind_is(block->kind, MOVES) &&
+        (prefers || advice == CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION))
+        set_preference(block, span_common(span, block_span(block)),
+                       prefers && device == CU_DEVICE_CPU, prefers && device != CU_DEVICE_CPU);
     if (prefers)
         requests_prefetch(span, device, CU_STREAM_LEGACY);
     return false;

@@ -153,6 +153,34 @@ CASE(it_goes_again_once_the_cpu_leaves_it_alone, TIMED) {
     CHECK(counts_from(words, 36 * MIB, 160));
 }
 
+CASE(the_programs_prefetch_overrules_a_hold, TIMED) {
+    gpu_start(0);
+    unsigned *words = counting(36 * MIB, 0);
+    take_turns(words, 36 * MIB, 5);
+    CHECK(bytes_on_gpu(words, 36 * MIB) < MIB);
+    for (int turn = 0; turn < 4; turn++) {
+        CHECK_EQUAL(umshim_prefetch(words, 36 * MIB, 0, NULL), UMSHIM_OK);
+        run_kernel_on(words, 36 * MIB);
+        CHECK_ON_GPU(words, 36 * MIB);
+        add_one_on_host(words, 36 * MIB);
+    }
+    CHECK(counts_from(words, 36 * MIB, 18));
+}
+
+CASE(so_does_its_preference_while_that_lasts, "migrating") {
+    gpu_start(0);
+    unsigned *words = counting(36 * MIB, 0);
+    CHECK_EQUAL(umshim_advise(words, 36 * MIB, UMSHIM_SET_PREFERRED_LOCATION, 0), UMSHIM_OK);
+    take_turns(words, 36 * MIB, 5);
+    run_kernel_on(words, 36 * MIB);
+    CHECK_ON_GPU(words, 36 * MIB);
+    CHECK_EQUAL(umshim_counter("holds"), 0);
+    CHECK_EQUAL(umshim_advise(words, 36 * MIB, UMSHIM_UNSET_PREFERRED_LOCATION, 0), UMSHIM_OK);
+    take_turns(words, 36 * MIB, 5);
+    CHECK(umshim_counter("holds") > 0);
+    CHECK(counts_from(words, 36 * MIB, 21));
+}
+
 CASE(output_now_and_then_does_not_keep_it_home, TIMED) {
     gpu_start(0);
     unsigned *words = counting(36 * MIB, 0);
