@@ -7,6 +7,7 @@
 typedef struct {
     MemoryKind kind;
     MemoryKind host_kind; /* for when that cannot be had */
+    ErrorText obstacle;   /* if auto has had to take a kind that does not move */
 } Choice;
 
 extern HIDDEN Choice chosen;

@@ -130,7 +130,7 @@ static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
         option(OPTION_OPENACC) == (managed ? OPENACC_COPY : OPENACC_AUTO))
         advise(
             findings, "OPENACC", managed ? "auto" : "share",
-            managed
+            kind_is(chosen.kind, MOVES)
                 ? "skips the repeated copies, unless the code needs separate host and device data"
                 : "skips the repeated copies; best where each kernel reads its data once");
     else if (size < option(OPTION_THRESHOLD) && starts_with(worst->place, "small") && managed)
@@ -151,6 +151,8 @@ static void find_advice(Findings *findings) {
                     "keeps all large allocations within the GPU's reach");
     if (fallback_tallies[FALLBACK_LIMIT].count)
         advise(findings, "LIMIT", "none", "oversubscribes the GPU, rather than use host memory");
+    else if (counters[COUNTER_SHORTAGES] && option(OPTION_LIMIT) < size_min(VALUE_AUTO, VALUE_NONE))
+        advise(findings, "LIMIT", "auto", "lets more of what kernels use move to the GPU");
     if (counters[COUNTER_RELEASES] >= 8 &&
         counters[COUNTER_POOL_MISSES] * 4 > counters[COUNTER_POOL_HITS])
         advise_size(findings, "RETAIN", profile.peak_bytes + profile.peak_bytes / 2 + 128 * MIB,

@@ -39,6 +39,8 @@ static void put_start(FILE *out, const Findings *findings) {
     if (session_running())
         fprintf(out, "\n           large allocations are %s memory; start-up took %zu ms",
                 kind_infos[chosen.kind].name, counters[COUNTER_START_NANOSECONDS] / MILLISECOND);
+    if (session_running() && *chosen.obstacle.text)
+        fprintf(out, "\n           they cannot move to the GPU: %s", chosen.obstacle.text);
     fputc('\n', out);
 }
 
@@ -123,13 +125,13 @@ static void put_traffic(FILE *out, const Findings *findings) {
                 SIZE(counters[COUNTER_COPIED_BYTES]), SIZE(counters[COUNTER_SPARED_BYTES]),
                 SIZE(counters[COUNTER_PREFETCHED_BYTES]), profile.launches,
                 plural(profile.launches, "es"));
-    size_t taken_back = counters[COUNTER_RETURNED_BYTES] + counters[COUNTER_LENT_BYTES];
-    if (taken_back || counters[COUNTER_EVICTED_BYTES] || counters[COUNTER_HOLDS])
+    if (counters[COUNTER_RETURNED_BYTES] || counters[COUNTER_LENT_BYTES] ||
+        counters[COUNTER_EVICTED_BYTES] || counters[COUNTER_HOLDS])
         fprintf(out,
-                "           %s taken back by the CPU, %s pushed out for room; %zu time%s 2 MiB "
-                "were held at home\n",
-                SIZE(taken_back), SIZE(counters[COUNTER_EVICTED_BYTES]), counters[COUNTER_HOLDS],
-                plural(counters[COUNTER_HOLDS], "s"));
+                "           %s taken back by the CPU, %s lent to it, %s pushed out for room, %s "
+                "held at home\n",
+                SIZE(counters[COUNTER_RETURNED_BYTES]), SIZE(counters[COUNTER_LENT_BYTES]),
+                SIZE(counters[COUNTER_EVICTED_BYTES]), SIZE(counters[COUNTER_HOLDS] * GRANULE));
     if (counters[COUNTER_REACHES])
         fprintf(
             out,

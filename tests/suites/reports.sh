@@ -18,6 +18,15 @@ each_json_report_has_the_numbers() {
     same "$(json err "d['counters']['prefetched_bytes']")" "$(case $KIND in managed) echo 4000000 ;; migrating) echo 4194304 ;; *) echo 0 ;; esac)"
 }
 
+standin_what_keeps_data_off_the_gpu_is_named() {
+    [[ $KIND == migrating ]] || return 0
+    exits 0 "$UMRUN" --limit 3M --stats "$PROGRAMS/demo"
+    holds '^Try  *UMSHIM_LIMIT=auto' err
+    STANDIN_NO_MANAGED=1 STANDIN_NO_HOST_HANDLES=1 exits 0 "$UMRUN" --memory auto --stats "$PROGRAMS/demo"
+    holds 'large allocations are registered' err
+    holds 'they cannot move to the GPU: the driver cannot map host memory' err
+}
+
 test_fall_backs_come_with_advice() {
     exits 1 "$UMRUN" --memory registered --pin-limit 1M --stats "$PROGRAMS/demo"
     holds '3.8 MiB in  *1 call .*past UMSHIM_PIN_LIMIT' err
