@@ -3,10 +3,6 @@
 #include "cuda/driver.h"
 #include "shim/base/next.h"
 
-static size_t landing_size(const Extent *extent) {
-    return size_min(span_size(extent->span), LARGEST_PIECE);
-}
-
 Span extent_alias(const Extent *extent, Span span) {
     return (Span){span.start + span_size(extent->span), span.end + span_size(extent->span)};
 }
@@ -26,7 +22,7 @@ static CUresult add_piece(Extent *extent, Span span) {
     if (!error && !(error = handles_map(span, piece.host))) {
         if (!(error = handles_map(extent_alias(extent, span), piece.host))) {
             extent->pieces[(span.start - extent->span.start) / GRANULE] = piece;
-            return handles_show(span, piece.host, extent->landing);
+            return handles_show(span, piece.host, &extent->landing);
         }
         handles_unmap(span);
     }
@@ -43,7 +39,7 @@ CUresult extent_create(size_t bytes, size_t piece_bytes, Extent **extent) {
         return error;
     }
     made->span = (Span){start, start + bytes};
-    error = handles_reserve_landing(&made->landing, landing_size(made));
+    error = handles_reserve_landing(&made->landing, size_min(bytes, LARGEST_PIECE));
     for (uintptr_t at = start; !error && at < made->span.end; at += piece_bytes)
         error = add_piece(made, (Span){at, size_min(at + piece_bytes, made->span.end)});
     if (error)
@@ -61,8 +57,7 @@ CUresult extent_destroy(Extent *extent) {
         handles_release(&piece->host);
         handles_release(&piece->device);
     }
-    if (extent->landing)
-        PERSIST(cu.address_free(extent->landing, landing_size(extent)));
+    handles_free_landing(extent->landing);
     CUresult error = PERSIST(cu.address_free(extent->span.start, 2 * span_size(extent->span)));
     next.free(extent);
     return error;

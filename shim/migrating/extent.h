@@ -24,7 +24,7 @@ typedef struct {
 
 struct Extent {
     Span span; /* as many addresses follow it, where the host handles are mapped for copies */
-    uintptr_t landing;
+    Span landing;
     Extent *next;
     Piece pieces[]; /* a slot for each granule; a piece uses that of its first */
 };

@@ -69,35 +69,44 @@ CUresult handles_reserve(uintptr_t *start, size_t bytes) {
     return reserve_near(start, bytes, (uintptr_t)getcpu / 16 * 9);
 }
 
-CUresult handles_reserve_landing(uintptr_t *landing, size_t bytes) {
-    return reserve_near(landing, bytes, LANDINGS_FROM);
+CUresult handles_reserve_landing(Span *landing, size_t bytes) {
+    uintptr_t start = 0;
+    CUresult error = reserve_near(&start, bytes, LANDINGS_FROM);
+    if (!error)
+        *landing = (Span){start, start + bytes};
+    return error;
 }
 
-CUresult handles_land(Span landing, Handle handle) {
+void handles_free_landing(Span landing) {
+    if (landing.start)
+        PERSIST(cu.address_free(landing.start, span_size(landing)));
+}
+
+CUresult handles_land(Span landing, size_t bytes, Handle handle) {
     CUmemAccessDesc cpu = {this_numa_node(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUresult error = map_for(landing, handle, &cpu, 1);
+    CUresult error = map_for((Span){landing.start, landing.start + bytes}, handle, &cpu, 1);
     if (error)
         return error;
     /* A child would share it; and unmapping is faster where the kernel keeps no record of use. */
-    next.madvise((void *)landing.start, span_size(landing), MADV_DONTFORK);
-    next.madvise((void *)landing.start, span_size(landing), MADV_RANDOM);
+    next.madvise((void *)landing.start, bytes, MADV_DONTFORK);
+    next.madvise((void *)landing.start, bytes, MADV_RANDOM);
     return CUDA_SUCCESS;
 }
 
-CUresult handles_take_off(Span landing, uintptr_t to) {
-    void *from = (void *)landing.start;
-    size_t size = span_size(landing);
-    bool moved = to && mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
+CUresult handles_take_off(Span *landing, size_t bytes, uintptr_t to) {
+    void *from = (void *)landing->start;
+    bool moved = to && mremap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
     /* If something has come into the hole, the driver must never map over it again. */
-    if (!moved || mmap(from, size, PROT_NONE, ADDRESSES_ONLY | MAP_FIXED_NOREPLACE, -1, 0) == from)
-        handles_unmap(landing);
+    if (!moved || mmap(from, bytes, PROT_NONE, ADDRESSES_ONLY | MAP_FIXED_NOREPLACE, -1, 0) == from)
+        handles_unmap(span_of(from, bytes));
+    else
+        PERSIST(handles_reserve_landing(landing, span_size(*landing)));
     return moved || !to ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult handles_show(Span span, Handle handle, uintptr_t landing) {
-    Span landed = {landing, landing + span_size(span)};
-    CUresult error = handles_land(landed, handle);
-    return error ? error : handles_take_off(landed, span.start);
+CUresult handles_show(Span span, Handle handle, Span *landing) {
+    CUresult error = handles_land(*landing, span_size(span), handle);
+    return error ? error : handles_take_off(landing, span_size(span), span.start);
 }
 
 void handles_hide(Span span) {
@@ -109,13 +118,13 @@ static bool is_marked(Span span) {
     return maps_read(&word, span.start, sizeof word) && word == span.start;
 }
 
-static CUresult try_mappings(Span span, Handle handle, uintptr_t landing, bool *intact) {
-    Span landed = {landing, landing + span_size(span)};
-    CUresult error = handles_land(landed, handle);
+static CUresult try_mappings(Span span, Handle handle, Span *landing, bool *intact) {
+    CUresult error = handles_land(*landing, GRANULE, handle);
     if (error)
         return error;
-    *(uintptr_t *)landing = span.start;
-    if ((error = handles_take_off(landed, span.start)) || (error = handles_map(span, handle)))
+    *(uintptr_t *)landing->start = span.start;
+    if ((error = handles_take_off(landing, GRANULE, span.start)) ||
+        (error = handles_map(span, handle)))
         return error;
     *intact = is_marked(span);
     error = handles_unmap(span);
@@ -124,18 +133,20 @@ static CUresult try_mappings(Span span, Handle handle, uintptr_t landing, bool *
 }
 
 bool handles_check(const Gpus *gpus, ErrorText *why_not) {
-    uintptr_t start = 0;
+    Span span = {0};
+    Span landing = {0};
     Handle handle = 0;
     bool intact = false;
     gpu_count = gpus->count;
-    CUresult error = handles_reserve_landing(&start, 2 * GRANULE);
+    CUresult error = handles_reserve_landing(&span, GRANULE);
     if (!error) {
-        Span span = {start, start + GRANULE};
-        if (!(error = handles_create(&handle, GRANULE, CU_DEVICE_CPU)))
-            error = try_mappings(span, handle, span.end, &intact);
+        if (!(error = handles_reserve_landing(&landing, GRANULE)) &&
+            !(error = handles_create(&handle, GRANULE, CU_DEVICE_CPU)))
+            error = try_mappings(span, handle, &landing, &intact);
         handles_hide(span);
         handles_release(&handle);
-        cu.address_free(start, 2 * GRANULE);
+        handles_free_landing(landing);
+        handles_free_landing(span);
     }
     if (error)
         return log_blame(why_not,

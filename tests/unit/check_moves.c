@@ -59,6 +59,7 @@ static void *write_and_move(void *seed) {
         size_t count = random_size(&random, 14, 21);
         unsigned *words = heap_allocate(&(Request){count * sizeof *words}, true, write_and_move);
         Block *block = block_map_find((uintptr_t)words);
+        ck_assert_int_eq(block->kind, MEMORY_MIGRATING);
         for (unsigned step = 0; step < 8; step++) {
             size_t first = random_next(&random) % count;
             Move move = {span_of(words + first, (count - first) * sizeof *words),
