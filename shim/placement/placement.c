@@ -33,6 +33,7 @@ typedef struct {
 } Name;
 
 static Name names[1 << NAME_BITS];
+static _Atomic uint64_t latest_notice;
 
 typedef struct {
     const Allocation *allocation; /* null if only its pointers count */
@@ -97,12 +98,14 @@ static void give_notice(Name *name, const Review *review) {
         name->notice = name->notice ? (uint32_t)size_min((size_t)2 * name->notice, LONGEST_INTERVAL)
                                     : FIRST_NOTICE;
         name->uses_short = 0;
-        name->notice_epoch = name->epoch = ++residency_epoch;
+        latest_notice = name->notice_epoch = name->epoch = ++residency_epoch;
     }
 }
 
 NOINLINE static void review_name(Placement *placement, Name *name, const Use *use, Review review) {
-    bool may_skip = !review.is_first && option(OPTION_PREFETCH) != PREFETCH_ALWAYS &&
+    /* A name that let a notice pass would have its arrays taken for unused. */
+    bool may_skip = !review.is_first && name->epoch >= latest_notice &&
+                    option(OPTION_PREFETCH) != PREFETCH_ALWAYS &&
                     (!use->allocation || use->allocation->marks & MARK_PLACED);
     if (may_skip && name->not_before && clock_now() < name->not_before) {
         name->uses++;

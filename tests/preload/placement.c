@@ -252,14 +252,20 @@ static unsigned *counting_of_any_kind(size_t bytes) {
 static void check_working_set_does_not_thrash(size_t room) {
     unsigned *arrays[] = {counting(40 * MIB, 0), counting(40 * MIB, 0),
                           counting_of_any_kind(40 * MIB), counting_of_any_kind(30 * MIB)};
-    for (int round = 0; round < 60; round++)
+    size_t at_first = 0;
+    for (int round = 0; round < 60; round++) {
         for (size_t i = 0; i < COUNT_OF(arrays); i++)
             OK(gpu_launch(gpu_kernel("ignore"), 1, NULL,
                           (void *[]){&arrays[i], &arrays[i], &arrays[i]}));
+        at_first = round ? at_first : bytes_moved();
+    }
+    /* A block's spare granule may be cut from its piece for room, which sends the piece again. */
+    CHECK(at_first <= room + 48 * MIB);
+    CHECK_EQUAL(bytes_moved(), at_first);
     size_t resident = 0;
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         resident += bytes_on_gpu(arrays[i], (i < 3 ? 40 : 30) * MIB);
-    CHECK(resident >= 80 * MIB && resident <= room && bytes_moved() <= room);
+    CHECK(resident >= 80 * MIB && resident <= room);
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         check_kernel_reaches(arrays[i], 30 * MIB);
 }
@@ -281,6 +287,19 @@ static void name_often(unsigned *words, int launches) {
         OK(gpu_launch(gpu_kernel("ignore"), 1, NULL, (void *[]){&words, &words, &words}));
         OK(api.cuCtxSynchronize());
     }
+}
+
+CASE(rows_that_take_long_to_follow_keep_their_room, "migrating UMSHIM_LIMIT=80M") {
+    gpu_start(0);
+    Matrix matrix = make_matrix(800, 64 * KIB, 64 * KIB);
+    unsigned *rival = counting(60 * MIB, 0);
+    for (int round = 0; round < 100; round++) {
+        name_often((unsigned *)matrix.rows, 1);
+        name_often(rival, 1);
+    }
+    CHECK(umshim_counter("shortages") > 0);
+    CHECK_EQUAL(umshim_counter("evicted_bytes"), 0);
+    CHECK_ON_GPU(matrix.rows[799], 64 * KIB);
 }
 
 CASE(what_is_no_longer_used_makes_way, "moving native") {
