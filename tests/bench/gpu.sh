@@ -98,8 +98,8 @@ bench_placement() {
         against_cuda_malloc 'triad' '<=1.031' stream "$size"
         against_cuda_malloc 'stencil' '<=1.031' stencil "$size"
     done
-    against_cuda_malloc 'to the GPU' '<=1.3' up 1024
-    against_cuda_malloc 'back to the CPU' '<=2' back 1024
+    ROUNDS=3 against_cuda_malloc 'to the GPU' '<=1.3' up 1024
+    ROUNDS=3 against_cuda_malloc 'back to the CPU' '<=2' back 1024
     for size in 64 256 1024; do
         against_cuda_malloc 'stencil with halos' '<=1.5' halos "$size"
     done
