@@ -310,12 +310,17 @@ static char *shared_mapping;
 static atomic_bool rounds_done;
 static bool seems_replaced;
 
+/* On hardware a registration takes milliseconds, and each copy may wait for several. */
+static bool has_raced_enough(unsigned round) {
+    return round >= 20000 || (round >= 100 && umshim_counter("reaches") >= 3000);
+}
+
 static void *launch_or_copy(void *index) {
     OK(api.cuCtxSetCurrent(gpu_context));
     CUstream stream = gpu_stream();
     void *device = gpu_allocate(4 * KIB);
     char *mine = shared_mapping + 8 * KIB;
-    for (unsigned round = 0; index ? !rounds_done : round < 20000; round++) {
+    for (unsigned round = 0; index ? !rounds_done : !has_raced_enough(round); round++) {
         if (index) {
             gpu_add_one(shared_mapping, 1, stream);
             OK(api.cuStreamSynchronize(stream)); /* Or the stand-in runs it in the next window. */
