@@ -26,6 +26,10 @@ typedef struct {
 
 /* Recursive, since the driver may call a hooked function such as dlclose while it is held. */
 static Lock lock = RECURSIVE_LOCK_OF(HOST_RANGES);
+/* Whoever is next holds this, or a thread that launches without pause would take the lock again
+ * before a sleeper woke. */
+static pthread_mutex_t next_in_line = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local unsigned lock_depth;
 static SpanSet windows;
 static atomic_size_t window_count, spent_count, openings, copies;
 static atomic_size_t moving_copies; /* those that are not waiting for the lock */
@@ -36,12 +40,17 @@ static uint64_t launch_count;
 void host_ranges_lock(void) {
     if (own_copies)
         moving_copies -= own_copies;
+    if (!lock_depth)
+        pthread_mutex_lock(&next_in_line);
     lock_take(&lock);
+    if (!lock_depth++)
+        pthread_mutex_unlock(&next_in_line);
     if (own_copies)
         moving_copies += own_copies;
 }
 
 void host_ranges_unlock(void) {
+    lock_depth--;
     lock_release(&lock);
 }
 

@@ -308,11 +308,12 @@ CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET "native") {
 
 static char *shared_mapping;
 static atomic_bool rounds_done;
+static atomic_uint launches;
 static bool seems_replaced;
 
-/* On hardware a registration takes milliseconds, and each copy may wait for several. */
+/* On hardware such a launch takes milliseconds, and each copy may wait for several. */
 static bool has_raced_enough(unsigned round) {
-    return round >= 20000 || (round >= 100 && umshim_counter("reaches") >= 3000);
+    return round >= 20000 || (round >= 100 && launches >= 2000);
 }
 
 static void *launch_or_copy(void *index) {
@@ -324,6 +325,7 @@ static void *launch_or_copy(void *index) {
         if (index) {
             gpu_add_one(shared_mapping, 1, stream);
             OK(api.cuStreamSynchronize(stream)); /* Or the stand-in runs it in the next window. */
+            launches++;
             if (seems_replaced)
                 madvise(shared_mapping, 4 * KIB, MADV_NORMAL);
             continue;
