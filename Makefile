@@ -36,7 +36,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $1))
 
 KIND_SOURCES := $(call sources,cuda $(addprefix shim/,base process observe driver blocks migrating kinds))
 CORE_SOURCES := $(KIND_SOURCES) $(call sources,shim/heap)
-LIBRARY_SOURCES := $(CORE_SOURCES) $(call sources,$(addprefix shim/,hostmem placement launch fork offload report hook))
+LIBRARY_SOURCES := $(CORE_SOURCES) $(call sources,$(addprefix shim/,hostmem placement launch fork offload offload/gomp offload/llvm report hook))
 LAUNCHER_SOURCES := $(KIND_SOURCES) $(call sources,shim/cli)
 JEMALLOC := $(BUILD)/obj/private-jemalloc.o
 PRODUCT := $(BUILD)/libumshim.so $(BUILD)/umshim-launcher $(BUILD)/umrun

@@ -1,6 +1,10 @@
 # Tests and benchmarks. The top-level Makefile includes this.
 
-T := $(BUILD)/tests
+# With TOOLCHAIN, only the offload programs are built, by that compiler; see check-toolchains.
+T := $(BUILD)/tests$(TOOLCHAIN:%=-%)
+TEST_CC = $(CC)
+TEST_CXX = $(CXX)
+FC = gfortran
 # Tests look at memory that the compiler would otherwise never allocate.
 TEST_CFLAGS = $(COMMON_CFLAGS) -fno-builtin
 
@@ -12,6 +16,7 @@ $(BUILD)/standin/%/libcuda.so.1: $(STANDIN_SOURCES) $(wildcard tests/standin/*.h
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -O1 -DSTANDIN_VERSION=$* -fPIC -shared -fvisibility=hidden \
 		-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,defs,-z,now -o $@ $(STANDIN_SOURCES)
+	ln -sf $(@F) $(@D)/libcuda.so
 
 KINDS := $(if $(filter 1,$(MANAGED)),managed) migrating pinned registered
 LINK_DRIVER := -L$(dir $(STANDIN)) -Wl,--no-as-needed -l:libcuda.so.1
@@ -31,14 +36,13 @@ OFFLOAD := -foffload=nvptx-none -foffload-options=nvptx-none=-misa=$(OFFLOAD_ARC
 	-fcf-protection=none -fno-stack-protector
 offload_model = $(if $(findstring omp,$1)$(findstring openmp,$1),-fopenmp,-fopenacc) $(OFFLOAD)
 HAVE_OFFLOAD := $(wildcard $(shell $(CC) -print-file-name=accel/nvptx-none/mkoffload))
-FC = gfortran
 TEST_CXXFLAGS = -std=c++17 -I. -Wall -Wextra $(if $(WERROR),-Werror) $(CFLAGS)
 TEST_FFLAGS = -Wall -Wno-uninitialized -Wno-maybe-uninitialized $(if $(WERROR),-Werror) $(CFLAGS) -J$(@D)
 
 OFFLOAD_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/offload/*.c))
-$(OFFLOAD_TESTS): $(T)/%: tests/%.c tests/offload/offload.h $(HARNESS)
+$(OFFLOAD_TESTS): $(T)/%: tests/%.c tests/offload/offload.h $(HARNESS) $(T)/harness/generator.o
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) $(call offload_model,$(@F)) -o $@ $(filter %.c %.o,$^)
+	$(TEST_CC) $(TEST_CFLAGS) $(call offload_model,$(@F)) -o $@ $(filter %.c %.o,$^)
 
 # Plain programs. In a name, .acc or .omp asks for offloading; Fortran ones end in -f.
 program_flags = $(if $(findstring .acc,$1)$(findstring .omp,$1),$(call offload_model,$1))
@@ -47,11 +51,11 @@ OFFLOAD_PROGRAMS := $(call programs_in,tests/programs/*.acc) $(call programs_in,
 
 $(T)/%: tests/%.c $(FLAGS_STAMP)
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) $(call program_flags,$(@F)) -MMD -MP -MF $@.d -o $@ $< $(filter %.o,$^) $(LINK)
+	$(TEST_CC) $(TEST_CFLAGS) $(call program_flags,$(@F)) -MMD -MP -MF $@.d -o $@ $< $(filter %.o,$^) $(LINK)
 
 $(T)/%: tests/%.cc $(FLAGS_STAMP)
 	@mkdir -p $(@D)
-	$(CXX) $(TEST_CXXFLAGS) $(call program_flags,$(@F)) -o $@ $< $(filter %.o,$^) $(LINK)
+	$(TEST_CXX) $(TEST_CXXFLAGS) $(call program_flags,$(@F)) -o $@ $< $(filter %.o,$^) $(LINK)
 
 $(T)/%-f: tests/%.f90 $(FLAGS_STAMP)
 	@mkdir -p $(@D)
@@ -60,6 +64,20 @@ $(T)/%-f: tests/%.f90 $(FLAGS_STAMP)
 $(T)/%.so: tests/%.c $(FLAGS_STAMP)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -shared -fPIC -Wl,-soname,$(@F) -o $@ $(filter %.c,$^)
+
+ifdef TOOLCHAIN
+TOOLS := $(abspath build-toolchains/$(TOOLCHAIN))
+TEST_CC = $(TOOLS)/cc
+TEST_CXX = $(TOOLS)/c++
+FC = $(TOOLS)/fc
+endif
+TOOLCHAIN_PROGRAMS = $(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS)
+ifneq ($(findstring clang,$(TOOLCHAIN)),)
+# The stand-in needs each region's host version as a function. clang has no OpenACC or Fortran.
+CLANG_ARCH ?= sm_90
+OFFLOAD = --offload-arch=$(CLANG_ARCH) -Xarch_host -O0 -Wl,--opt-level=O2
+TOOLCHAIN_PROGRAMS = $(filter $(T)/offload/openmp% %.omp,$(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS))
+endif
 
 P := $(T)/programs
 PROGRAMS := $(addprefix $(P)/,demo choose_device choose_device-by-library plugin_host operators \
@@ -125,6 +143,21 @@ check: test-programs
 check-gpu: gpu-programs
 	$(BUILD)/umrun --doctor
 	tests/run gpu $(BUILD) '$(KINDS)' '$(ONLY)'
+
+TOOLCHAINS = gcc-13 gcc-14 gcc-15 clang-19
+.PHONY: toolchain-programs offload-programs check-toolchains
+offload-programs: $(TOOLCHAIN_PROGRAMS)
+toolchain-programs: $(PRODUCT) checked-library $(STANDIN)
+	for name in $(TOOLCHAINS); do \
+		scripts/unpack-toolchain $$name build-toolchains/$$name && $(MAKE) TOOLCHAIN=$$name offload-programs || exit; \
+	done
+
+# The offload tests as other compilers build them. DRIVER=gpu runs them on hardware.
+DRIVER = standin
+check-toolchains: toolchain-programs
+	for name in $(TOOLCHAINS); do \
+		echo $$name && TOOLCHAIN=$$name tests/run $(DRIVER) $(BUILD) '$(KINDS)' '$(ONLY)' || exit; \
+	done
 
 # For a cross build; EMULATOR runs its programs.
 check-emulated: $(BUILD)/libumshim.so $(STANDINS) $(PRELOAD_TESTS)

@@ -103,6 +103,12 @@ bool options_set(Option which, const char *text, ErrorText *complaint) {
     if (given[which])
         memcpy(given_texts[which], clean, strlen(clean) + 1);
     RELAXED_STORE(&option_values[which], value);
+    /* Sharing has one rule for the whole heap. */
+    if (option(OPTION_OPENACC) == OPENACC_SHARE) {
+        RELAXED_STORE(&option_values[OPTION_THRESHOLD], 0);
+        given[OPTION_THRESHOLD] = true;
+        strcpy(given_texts[OPTION_THRESHOLD], "0");
+    }
     return true;
 }
 

@@ -7,15 +7,15 @@
 /* What has happened to an allocation. The marks go when it is freed. */
 enum {
     MARK_LIVE = 1,
-    MARK_PLACED = 2,        /* placement has looked at it */
-    MARK_STEERED = 4,       /* the program gives its own hints */
-    MARK_WATCHED = 8,       /* another module has notes on it that go by its address */
-    MARK_COPIED = 16,       /* an offload runtime keeps a separate device copy */
-    MARK_PROTECTED = 32,    /* some of its pages may not be writable */
-    MARK_QUARANTINED = 64,  /* freed, but kept from reuse */
-    MARK_HOST_LOCKED = 128, /* the program has registered it */
-    MARK_SECTIONED = 256,   /* clauses have named a part of it, so a pointer does not mean all */
-    MARK_FOLLOWED = 512,    /* placement has noted the pointers in it */
+    MARK_PLACED = 2,          /* placement has looked at it */
+    MARK_STEERED = 4,         /* the program gives its own hints */
+    MARK_WATCHED = 8,         /* another module has notes on it that go by its address */
+    MARK_DEVICE_ADDRESS = 16, /* the program has been given a part of it as one */
+    MARK_PROTECTED = 32,      /* some of its pages may not be writable */
+    MARK_QUARANTINED = 64,    /* freed, but kept from reuse */
+    MARK_HOST_LOCKED = 128,   /* the program has registered it */
+    MARK_SECTIONED = 256,     /* clauses have named a part of it, so a pointer does not mean all */
+    MARK_FOLLOWED = 512,      /* placement has noted the pointers in it */
 
     MARKS_THAT_PIN = MARK_PROTECTED | MARK_HOST_LOCKED, /* it must stay on the host */
     MARKS_OF_PLACEMENT = MARK_PLACED | MARK_SECTIONED | MARK_FOLLOWED,

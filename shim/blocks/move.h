@@ -13,5 +13,6 @@ typedef struct {
     bool needed;     /* a call of the program's fails without it */
     bool exact;      /* what lies beside it on a GPU is to stay there */
     bool by_program; /* it has asked for this */
+    bool for_copies; /* no kernel names it, and it is worth no more waiting than `worth` */
     size_t moved;    /* the answer, in bytes */
 } Move;

@@ -34,6 +34,7 @@ bool residency_add(Span span) {
         granule->touched = granule->swept = granule->near_edge = granule->preferred = false;
         granule->used_in = 0;
         granule->history = (History){0};
+        granule->copies = (CopyAccount){0};
     }
     residency_set(span, CU_DEVICE_CPU);
     return true;

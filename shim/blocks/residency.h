@@ -21,15 +21,24 @@ typedef struct {
     bool steered;        /* the driver has been told of the hold */
 } History;
 
+/* Of an array that starts here, and is only ever copied. */
 typedef struct {
-    _Atomic uint8_t place;    /* 0 for the host, or 1 more than the GPU's number */
-    atomic_bool touched;      /* the CPU has used it since it was sent */
-    atomic_bool swept;        /* it came home because the CPU was going through its piece */
-    atomic_bool near_edge;    /* the CPU may want only a part of that piece */
-    atomic_bool preferred;    /* the program has advised that it be on a GPU */
-    _Atomic uint8_t loans;    /* since placement last looked at it */
-    _Atomic uint64_t used_in; /* the latest epoch in which a launch named it; 0 once it is freed */
+    int64_t balance;
+    uint64_t quiet_bytes; /* copied from home since the CPU last had time for it */
+    uint64_t last_copy;   /* in host time */
+} CopyAccount;
+
+typedef struct {
+    _Atomic uint8_t place; /* 0 for the host, or 1 more than the GPU's number */
+    atomic_bool touched;   /* the CPU has used it since it was sent */
+    atomic_bool swept;     /* it came home because the CPU was going through its piece */
+    atomic_bool near_edge; /* the CPU may want only a part of that piece */
+    atomic_bool preferred; /* the program has advised that it be on a GPU */
+    _Atomic uint8_t loans; /* since placement last looked at it */
+    _Atomic uint64_t
+        used_in; /* the latest epoch in which a launch or a copy named it; 0 once it is freed */
     History history;
+    CopyAccount copies;
 } Granule;
 
 /* Advances when placement's last decisions may no longer hold. */

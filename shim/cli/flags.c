@@ -115,5 +115,9 @@ Command flags_parse(char **arguments) {
         flags_say("--doctor ignores the words after the program; flags go before it");
     if (command.action != ACTION_SELF_TEST && option(OPTION_MAX_SIZE) < option(OPTION_THRESHOLD))
         flags_say("no request is large: UMSHIM_MAX_SIZE is below UMSHIM_THRESHOLD");
+    const char *threshold = getenv(OPTION_PREFIX "THRESHOLD");
+    if (command.action != ACTION_SELF_TEST && option(OPTION_OPENACC) == OPENACC_SHARE &&
+        threshold && strpbrk(threshold, "123456789"))
+        flags_say("UMSHIM_THRESHOLD is ignored: UMSHIM_OPENACC=share takes the whole heap");
     return command;
 }

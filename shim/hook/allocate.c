@@ -6,12 +6,21 @@
 #include "shim/observe/profile.h"
 #include "shim/process/objects.h"
 
+#define RUNTIMES_OWN_BELOW (64 * KIB)
+
+/* Sharing takes the whole heap, but a runtime's own small buffers must not make its copies wait. */
+static bool is_runtimes_own(size_t size, const void *caller) {
+    return UNLIKELY(size < RUNTIMES_OWN_BELOW) && option(OPTION_OPENACC) == OPENACC_SHARE &&
+           objects_role(caller) == CODE_OFFLOAD;
+}
+
 static void *serve(const Request *request, bool zero, const void *caller) {
     if (UNLIKELY(!process_active))
         process_init();
     if (UNLIKELY(profile_enabled) && !guard_depth && objects_role(caller) != CODE_DRIVER)
         profile_request(request->size);
-    bool large = process_active && request->size >= option(OPTION_THRESHOLD);
+    bool large = process_active && request->size >= option(OPTION_THRESHOLD) &&
+                 !is_runtimes_own(request->size, caller);
     return large ? heap_allocate(request, zero, caller) : NULL;
 }
 

@@ -1,29 +1,59 @@
 /* Copies and fills. Host pointers are declared as CUdeviceptr, which is passed alike. */
+#include "shim/blocks/block_map.h"
 #include "shim/driver/contexts.h"
+#include "shim/driver/submission.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/copies.h"
+#include "shim/hostmem/static_copies.h"
 #include "shim/observe/profile.h"
+#include "shim/placement/copied.h"
 #include "shim/process/objects.h"
 
-#define PLAIN transfer_begin(default_stream, false)
-#define ASYNC transfer_begin(STREAM_MEANT(stream), true)
+#define PLAIN default_stream, false
+#define ASYNC STREAM_MEANT(stream), true
 
 /* Which side a call declares to be host memory. */
 typedef enum { HOST_NEITHER, HOST_SOURCE, HOST_DESTINATION, HOST_EITHER } HostSide;
 
-static Linear begin_linear(Transfer transfer, HostSide side, uintptr_t to, uintptr_t from,
+/* Readies the host's side of a large copy, if `other` is device memory. Returns whether the driver
+ * must be told which parts of it are on the GPU. */
+static bool prepare_operand(CUstream stream, Span host, uintptr_t other) {
+    Block *block = block_map_find(host.start);
+    if (block_map_find(other) || (block && !kind_is(block->kind, MOVES)) ||
+        reach_of(other) != IN_DEVICE_MEMORY)
+        return false;
+    if (!block)
+        static_copies_note(host);
+    return block && copied_place(&(Destination){stream}, host) &&
+           kind_is(block->kind, DEMAND_PAGED);
+}
+
+static Linear begin_linear(CUstream stream, bool async, HostSide side, uintptr_t to, uintptr_t from,
                            size_t bytes, const void *caller) {
     if (UNLIKELY(profile_enabled) && objects_role(caller) == CODE_OFFLOAD && side != HOST_NEITHER)
         profile_offload_copy(side == HOST_SOURCE ? from : to, bytes);
-    return (Linear){transfer, to, from, .remaining = bytes,
-                    .host_source = side == HOST_SOURCE || side == HOST_EITHER};
+    uint64_t began = clock_now();
+    int saved_errno = errno;
+    bool partly_on_gpu =
+        bytes >= COPIED_LEAST_BYTES &&
+        ((side & HOST_SOURCE && prepare_operand(stream, (Span){from, from + bytes}, to)) ||
+         (side & HOST_DESTINATION && prepare_operand(stream, (Span){to, to + bytes}, from)));
+    errno = saved_errno;
+    return (Linear){transfer_begin(stream, async),
+                    to,
+                    from,
+                    .remaining = bytes,
+                    .host_source = side & HOST_SOURCE,
+                    .partly_on_gpu = partly_on_gpu,
+                    .began = began};
 }
 
 #define LINEAR_BODY(timing, side, piece_arguments)                                                 \
     {                                                                                              \
         Linear piece = begin_linear(timing, side, to, from, bytes, CALLER());                      \
         while (linear_next(&piece))                                                                \
-            piece.transfer.result = original piece_arguments;                                      \
+            piece.transfer.result =                                                                \
+                piece.on_gpu ? linear_copy_on_gpu(&piece) : original piece_arguments;              \
         return linear_finish(&piece);                                                              \
     }
 
@@ -96,10 +126,10 @@ static CUresult copy_2d(Transfer transfer, void *original, const CUDA_MEMCPY2D *
 
 #define SHAPED_COPY(plain, async, Description, function)                                           \
     DRIVER_HOOKS(plain, _ptds, (const Description *copy), (copy)) {                                \
-        return function(PLAIN, original, copy);                                                    \
+        return function(transfer_begin(PLAIN), original, copy);                                    \
     }                                                                                              \
     DRIVER_HOOKS(async, _ptsz, (const Description *copy, CUstream stream), (copy, stream)) {       \
-        return function(ASYNC, original, copy);                                                    \
+        return function(transfer_begin(ASYNC), original, copy);                                    \
     }
 
 SHAPED_COPY(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, CUDA_MEMCPY2D, copy_2d)
@@ -107,7 +137,7 @@ SHAPED_COPY(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, CUDA_MEMCPY3D, copy_3d)
 SHAPED_COPY(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, CUDA_MEMCPY3D, copy_3d)
 
 DRIVER_HOOKS(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy)) {
-    return copy_2d(PLAIN, original, copy);
+    return copy_2d(transfer_begin(PLAIN), original, copy);
 }
 
 static void note_batch(Transfer *transfer, const CUdeviceptr *to, const CUdeviceptr *from,
@@ -134,7 +164,7 @@ static void note_3d_batch(Transfer *transfer, const CUDA_MEMCPY3D_BATCH_OP *copi
 #define BATCH_COPY(name, parameters, arguments, note, note_arguments)                              \
     DRIVER_HOOKS(name, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                        \
                  (UNPARENTHESIZE arguments, stream)) {                                             \
-        Transfer transfer = ASYNC;                                                                 \
+        Transfer transfer = transfer_begin(ASYNC);                                                 \
         note(&transfer, UNPARENTHESIZE note_arguments);                                            \
         transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
         return transfer_finish(&transfer);                                                         \
@@ -159,17 +189,19 @@ BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copie
 /* The driver refuses to fill pageable memory, so an async fill has no such meaning to keep. */
 #define FILL(plain, async, parameters, arguments, bytes)                                           \
     DRIVER_HOOKS(plain, _ptds, parameters, arguments) {                                            \
-        Transfer transfer = PLAIN;                                                                 \
+        Transfer transfer = transfer_begin(PLAIN);                                                 \
         transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
         transfer.result = original arguments;                                                      \
         return transfer_finish(&transfer);                                                         \
     }                                                                                              \
     DRIVER_HOOKS(async, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                       \
                  (UNPARENTHESIZE arguments, stream)) {                                             \
-        Transfer transfer = ASYNC;                                                                 \
+        Transfer transfer = transfer_begin(ASYNC);                                                 \
         transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
         contexts_note(transfer.stream);                                                            \
         transfer.must_wait = false;                                                                \
+        if (transfer.submitting)                                                                   \
+            submission_note_unnamed_work();                                                        \
         transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
         return transfer_finish(&transfer);                                                         \
     }

@@ -1,4 +1,5 @@
 /* Kernel launches and graphs. */
+#include "shim/driver/submission.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/launch/callbacks.h"
 #include "shim/launch/graphs.h"
@@ -14,7 +15,7 @@
 #define LAUNCH_BODY(stream, prepare, arguments)                                                    \
     {                                                                                              \
         Launch launch;                                                                             \
-        launch_begin(&launch, STREAM_MEANT(stream));                                               \
+        launch_begin(&launch, STREAM_MEANT(stream), CALLER());                                     \
         prepare;                                                                                   \
         return launch_end(&launch,                                                                 \
                           YIELDING((launch_submit(), launch_submitted(original arguments))));      \
@@ -33,7 +34,8 @@ LAUNCH_BODY(config ? config->stream : NULL, launch_kernel(&launch, function, par
             (config, function, parameters, extra))
 
 DRIVER_HOOKS(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (executable, stream))
-LAUNCH_BODY(stream, graphs_launch(&launch, executable), (executable, stream))
+LAUNCH_BODY(stream, (submission_note_unnamed_work(), graphs_launch(&launch, executable)),
+            (executable, stream))
 
 static CUresult instantiated(CUresult result, const CUgraphExec *executable, CUgraph graph) {
     graphs_unwrap_callbacks(graph);

@@ -74,8 +74,9 @@ DRIVER_HOOK(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr poin
     Query query;
     CUresult result = CUDA_SUCCESS;
     UNTIL_NO_WINDOW_OPENS {
-        query = queries_prepare(pointer);
+        query = queries_begin(pointer);
         result = original(value, attribute, query.asked);
+        queries_end(&query);
     }
     if (!result)
         queries_correct(&query, attribute, value);
@@ -88,8 +89,9 @@ DRIVER_HOOK(cuPointerGetAttributes,
     Query query;
     CUresult result = CUDA_SUCCESS;
     UNTIL_NO_WINDOW_OPENS {
-        query = queries_prepare(pointer);
+        query = queries_begin(pointer);
         result = original(count, attributes, values, query.asked);
+        queries_end(&query);
     }
     for (unsigned i = 0; !result && i < count; i++)
         queries_correct(&query, attributes[i], values[i]);

@@ -1,41 +1,50 @@
 /* The calls by which the host learns that work is done: waits, queries and callbacks. */
 #include "shim/driver/capture.h"
+#include "shim/driver/host_time.h"
 #include "shim/driver/submission.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/launch/callbacks.h"
 #include "shim/process/objects.h"
 
-static CUresult waited(CUresult result) {
+static CUresult waited(uint64_t began, CUresult result) {
+    host_time_leave_out(began);
     if (!result)
         submission_note_wait();
     return result;
 }
 
+#define WAITING(call)                                                                              \
+    ({                                                                                             \
+        uint64_t began = clock_now();                                                              \
+        waited(began, call);                                                                       \
+    })
+
 DRIVER_HOOKS(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
-    return waited(original(stream));
+    return WAITING(original(stream));
 }
 
 DRIVER_HOOKS(cuStreamQuery, _ptsz, (CUstream stream), (stream)) {
-    return waited(original(stream));
+    return WAITING(original(stream));
 }
 
 DRIVER_HOOK(cuEventSynchronize, (CUevent event), (event)) {
-    return waited(original(event));
+    return WAITING(original(event));
 }
 
 DRIVER_HOOK(cuEventQuery, (CUevent event), (event)) {
-    return waited(original(event));
+    return WAITING(original(event));
 }
 
 DRIVER_HOOK(cuCtxSynchronize_v2, (CUcontext context), (context)) {
-    return waited(original(context));
+    return WAITING(original(context));
 }
 
 DECLARE_HOOK(CUresult, cuCtxSynchronize, (void), true);
 CUresult cuCtxSynchronize(void) {
     __typeof__(cuCtxSynchronize) *original = hook_original(&cuCtxSynchronize_hook, NULL);
-    CUresult result = original ? original() : CUDA_ERROR_NOT_INITIALIZED;
-    return session_running() ? driver_hook_end(waited(result)) : result;
+    if (!original)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    return session_running() ? driver_hook_end(WAITING(original())) : original();
 }
 
 static CUresult queued(CUresult result, Callback *wrapped) {

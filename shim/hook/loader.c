@@ -13,8 +13,8 @@ void *loader_route_dlsym(void *handle, const char *name, const void *caller);
 void *loader_route_dlopen(const char *path, int flags, const void *caller);
 
 static Hook *hook_named(const char *name) {
-    static const char *const families[] = {"cu",    "acc_", "omp_", "GOACC_",
-                                           "GOMP_", "_Zn",  "_Zd",  NULL};
+    static const char *const families[] = {"cu",     "acc_", "omp_", "GOACC_", "GOMP_",
+                                           "__tgt_", "_Zn",  "_Zd",  NULL};
     if (!name || !starts_with_any(name, families))
         return NULL;
     FOR_EACH_HOOK (hook)

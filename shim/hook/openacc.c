@@ -1,7 +1,7 @@
 /* OpenACC's constructs, as GCC calls them. */
 #include "shim/base/log.h"
 #include "shim/hook/gomp_hook.h"
-#include "shim/offload/clause.h"
+#include "shim/offload/gomp/clause.h"
 
 #include <stdarg.h>
 
@@ -15,10 +15,10 @@ enum { TAG_DIMENSIONS = 1, TAG_ASYNC = 2, TAG_WAIT = 3 };
 #define TAIL_WORDS 8
 #define SPREAD_TAIL(w) (w)[0], (w)[1], (w)[2], (w)[3], (w)[4], (w)[5], (w)[6], (w)[7]
 
-/* The flags are passed inverted; the lowest says that an if clause keeps the construct on the host.
- */
+/* The flags are passed inverted. The lowest two say that an if or a self clause keeps the construct
+ * on the host. */
 static bool runs_on_device(int flags) {
-    return flags & 1;
+    return (flags & 3) == 3;
 }
 
 /* C cannot pass a variadic list on, so the waits are made here, ahead of the construct. */
@@ -33,13 +33,10 @@ static void wait_for_queues(int flags, int async, int count, va_list *queues, co
     }
 }
 
-static void begin(Construct *construct, const void *original, int flags, int async) {
-    if (!runs_on_device(flags) || !gomp_hook_applies(original))
-        return;
-    bool is_candidate = construct_is_candidate(&construct->given);
-    if ((is_candidate || construct_has_hints(construct)) &&
-        gomp_openacc_site(async, &construct->site))
-        construct_prepare(construct, is_candidate);
+static void begin(GompConstruct *construct, const void *original, int flags, int async) {
+    if (runs_on_device(flags) && gomp_hook_applies(original) && construct_is_candidate(construct) &&
+        gomp_openacc_site(async, &construct->base.site))
+        construct_prepare(construct);
 }
 
 /* Copies all of the tail but its waits. Returns the queue. */
@@ -76,7 +73,7 @@ void GOACC_parallel_keyed(int flags, void (*function)(void *), CLAUSE_PARAMETERS
     int async = read_tail(flags, &tail, words, CALLER());
     va_end(tail);
 
-    Construct construct = construct_of(CONSTRUCT_COMPUTE, (Clauses){CLAUSE_ARGUMENTS});
+    GompConstruct construct = construct_of(CONSTRUCT_COMPUTE, (Clauses){CLAUSE_ARGUMENTS});
     begin(&construct, original, flags, async);
     original(flags, function, SPREAD(construct.kept), SPREAD_TAIL(words));
     construct_finish(&construct);
@@ -86,7 +83,7 @@ DECLARE_HOOK(void, GOACC_data_start, (int flags, CLAUSE_PARAMETERS), false);
 void GOACC_data_start(int flags, CLAUSE_PARAMETERS) {
     __typeof__(GOACC_data_start) *original =
         hook_required_original(&GOACC_data_start_hook, CALLER());
-    Construct construct = construct_of(CONSTRUCT_REGION, (Clauses){CLAUSE_ARGUMENTS});
+    GompConstruct construct = construct_of(CONSTRUCT_REGION, (Clauses){CLAUSE_ARGUMENTS});
     data_regions_open();
     begin(&construct, original, flags, ASYNC_NONE);
     original(flags, SPREAD(construct.kept));
@@ -97,7 +94,7 @@ GOMP_REGION_END(GOACC_data_end)
 
 typedef void DataCall(int flags, CLAUSE_PARAMETERS, int async, int wait_count, ...);
 
-static void run_data_construct(DataCall *original, Construct construct, int flags, int async) {
+static void run_data_construct(DataCall *original, GompConstruct construct, int flags, int async) {
     begin(&construct, original, flags, async);
     original(flags, SPREAD(construct.kept), async, 0);
     construct_finish(&construct);
@@ -132,12 +129,11 @@ DATA_CONSTRUCT(GOACC_exit_data, CONSTRUCT_EXIT)
 DATA_CONSTRUCT(GOACC_enter_exit_data, direction_of(&given))
 DATA_CONSTRUCT(GOACC_update, CONSTRUCT_UPDATE)
 
-/* A declare directive in a function is rare, so its data simply keeps its copies. */
+/* It is called at both ends of the directive's scope. */
 GOMP_PROCEDURE(GOACC_declare, (int flags, CLAUSE_PARAMETERS), (flags, CLAUSE_ARGUMENTS)) {
-    Site site;
-    if (construct_is_candidate(&(Clauses){CLAUSE_ARGUMENTS}) &&
-        gomp_openacc_site(ASYNC_NONE, &site))
-        for (size_t i = 0; i < count; i++)
-            presence_separate(&site, (uintptr_t)addresses[i]);
-    original(flags, CLAUSE_ARGUMENTS);
+    Clauses given = {CLAUSE_ARGUMENTS};
+    GompConstruct construct = construct_of(direction_of(&given), given);
+    begin(&construct, original, flags, ASYNC_NONE);
+    original(flags, SPREAD(construct.kept));
+    construct_finish(&construct);
 }

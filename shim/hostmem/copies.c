@@ -1,11 +1,14 @@
 #include "shim/hostmem/copies.h"
 
+#include "cuda/driver.h"
 #include "cuda/memory.h"
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/residency.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/fence.h"
+#include "shim/driver/host_time.h"
 #include "shim/driver/submission.h"
 #include "shim/heap/heap.h"
 #include "shim/hostmem/host_ranges.h"
@@ -100,6 +103,20 @@ static bool is_between_hosts(uintptr_t one, uintptr_t other) {
            (block_map_find(other) || memory_type(other) == CU_MEMORYTYPE_HOST);
 }
 
+static void cut_at_residency(Linear *copy) {
+    uintptr_t start = block_map_find(copy->to) ? copy->to : copy->from;
+    uintptr_t end = align_up(start + 1, GRANULE);
+    while (end < start + copy->bytes && residency_of(end) == residency_of(start))
+        end += GRANULE;
+    copy->bytes = size_min(copy->bytes, end - start);
+    copy->on_gpu = residency_of(start) != CU_DEVICE_CPU;
+}
+
+/* A call that names it as the host's would have the CPU fetch it. */
+CUresult linear_copy_on_gpu(const Linear *copy) {
+    return cu.copy_async(copy->to, copy->from, copy->bytes, copy->transfer.stream);
+}
+
 bool linear_next(Linear *copy) {
     Transfer *transfer = &copy->transfer;
     bool first = !copy->begun;
@@ -113,6 +130,8 @@ bool linear_next(Linear *copy) {
     copy->begun = true;
     copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->remaining});
     copy->bytes = transfer_operand(transfer, (Span){copy->from, copy->from + copy->bytes});
+    if (copy->partly_on_gpu)
+        cut_at_residency(copy);
     if (first)
         consider_bounce(copy);
     if (!transfer->must_wait)
@@ -126,6 +145,7 @@ CUresult linear_finish(Linear *copy) {
         copy->transfer.must_wait = host_ranges_touch(span_of(copy->bounce, copy->bytes));
     CUresult result = transfer_finish(&copy->transfer);
     next.free(copy->bounce);
+    host_time_leave_out(copy->began);
     return result;
 }
 

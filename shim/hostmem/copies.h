@@ -35,11 +35,16 @@ typedef struct {
     size_t bytes;
     size_t remaining;
     bool host_source; /* the call takes pageable memory as its source */
+    bool
+        partly_on_gpu; /* an operand is paged on demand, and the residency table says where it is */
+    bool on_gpu;       /* this piece of it is, so linear_copy_on_gpu is the call to make */
     bool begun;
+    uint64_t began; /* from clock_now */
     void *bounce;
 } Linear;
 
 bool linear_next(Linear *copy);
+CUresult linear_copy_on_gpu(const Linear *copy);
 CUresult linear_finish(Linear *copy);
 
 /* A two- or three-dimensional copy. `issue` makes the driver's call for a part of it. */

@@ -1,6 +1,8 @@
 #include "shim/hostmem/queries.h"
 
+#include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
+#include "shim/driver/submission.h"
 #include "shim/hostmem/host_ranges.h"
 
 Query queries_prepare(uintptr_t address) {
@@ -15,8 +17,27 @@ Query queries_prepare(uintptr_t address) {
                               : (Query){address, address};
 }
 
+Query queries_begin(uintptr_t address) {
+    Allocation allocation;
+    if (!allocation_find(address, &allocation) || !(allocation.marks & MARK_DEVICE_ADDRESS))
+        return queries_prepare(address);
+    submission_begin();
+    return (Query){address, address, .as_managed = true};
+}
+
+void queries_end(const Query *query) {
+    if (query->as_managed)
+        submission_end();
+}
+
 void queries_correct(const Query *query, int attribute, void *value) {
     bool registered = span_size(query->registered) > 0;
+    if (query->as_managed && value && attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+        *(unsigned *)value = CU_MEMORYTYPE_DEVICE;
+    if (query->as_managed && value && attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)
+        *(bool *)value = true;
+    if (query->as_managed && value && attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER)
+        *(uintptr_t *)value = query->address;
     if (query->asked == query->address || !value)
         return;
     if (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER ||

@@ -13,15 +13,16 @@
 #include "shim/migrating/loans.h"
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
+#include "shim/process/objects.h"
 
 #include <stdio.h>
 
 static const char *_Atomic last_name;
 static atomic_uint last_generation;
 
-void launch_begin(Launch *launch, CUstream stream) {
-    *launch =
-        (Launch){.placement = {{stream}, (uintptr_t)contexts_note(stream)}, .name = "(graph)"};
+void launch_begin(Launch *launch, CUstream stream, const void *caller) {
+    *launch = (Launch){
+        .placement = {{stream}, (uintptr_t)contexts_note(stream)}, .name = "(graph)", caller};
     if (trace_enabled())
         launch->began = clock_now();
     heap_register_early_blocks();
@@ -64,6 +65,8 @@ void launch_word(Launch *launch, uintptr_t word, bool certain) {
         placement_follow(&launch->placement, (Span){word, word});
     if (where != IN_ORDINARY_MEMORY)
         return;
+    /* clang widens each scalar to a word, and leaves old bytes in the rest of it. */
+    certain = certain && objects_role(launch->caller) != CODE_OFFLOAD;
     if (session.gpus.can.pageable)
         reach_note_host_use();
     else if (option(OPTION_REACH) == REACH_ON && session.gpus.can.same_pointer &&

@@ -9,11 +9,12 @@ typedef struct {
     Placement placement;
     Reach reach;
     const char *name;
+    const void *caller;
     uint64_t began;
 } Launch;
 
 /* Bracket the launch. `stream` must not be null: name the default stream that is meant. */
-void launch_begin(Launch *launch, CUstream stream);
+void launch_begin(Launch *launch, CUstream stream, const void *caller);
 CUresult launch_end(Launch *launch, CUresult result);
 
 /* Bracket the driver's call itself, once the arguments are ready. */

@@ -63,14 +63,28 @@ static CUresult pause_submissions(uint64_t wait, bool needed) {
     return error;
 }
 
-static CUresult pause_for(const Move *move) {
-    uint64_t wait = size_max(left_of(MOVER_PATIENCE), size_min(move->worth, left_of(MOST_IN_VAIN)));
-    return pause_submissions(move->needed ? PATIENCE_IN_NEED : wait, move->needed);
+/* A launch marks what it names before it submits, so the answer holds once the pause has begun. */
+static CUresult pause_to_fetch(Extent *extent, Span span, uint64_t wait, bool needed) {
+    if (!extent || !pieces_are_only_copied(extent, span))
+        return pause_submissions(wait, needed);
+    CUresult error = submissions_pause_for_copies(clock_now() + wait, needed);
+    if (error || pieces_are_only_copied(extent, span))
+        return error;
+    submissions_resume();
+    return pause_submissions(wait, needed);
 }
 
-static bool is_safe_from_devices(void) {
+static CUresult pause_for(Extent *extent, const Move *move) {
+    if (move->for_copies)
+        return submissions_pause(clock_now() + move->worth, false);
+    uint64_t wait = size_max(left_of(MOVER_PATIENCE), size_min(move->worth, left_of(MOST_IN_VAIN)));
+    return pause_to_fetch(move->to == CU_DEVICE_CPU ? extent : NULL, move->span,
+                          move->needed ? PATIENCE_IN_NEED : wait, move->needed);
+}
+
+static bool is_safe_from_devices(const Move *move) {
     const char *sign = dma_sign();
-    if (sign)
+    if (sign && !move->for_copies && move->to != CU_DEVICE_CPU)
         LOG_ONCE(LOG_WARN,
                  "migrating memory stays on the host, where kernels read it slowly, while "
                  "%s: a device may be using its pages",
@@ -87,7 +101,7 @@ static bool is_any_away(Span span) {
 
 /* Splitting a piece sends it once more. */
 static CUresult bring_home(Extent *extent, Move *move) {
-    move->exact = move->exact && is_safe_from_devices();
+    move->exact = move->exact && is_safe_from_devices(move);
     sending = move->exact;
     CUresult error = pieces_bring_home(extent, move);
     sending = false;
@@ -96,7 +110,7 @@ static CUresult bring_home(Extent *extent, Move *move) {
 
 static CUresult send(Extent *extent, Move *move) {
     sending = true;
-    CUresult error = is_safe_from_devices() ? pieces_send(extent, move) : CUDA_SUCCESS;
+    CUresult error = is_safe_from_devices(move) ? pieces_send(extent, move) : CUDA_SUCCESS;
     sending = false;
     return error;
 }
@@ -105,13 +119,15 @@ static CUresult make_move(Errand *errand) {
     Move *move = &errand->move;
     Extent *extent = extent_at(move->span.start);
     bool homeward = move->to == CU_DEVICE_CPU;
+    if (extent && !homeward && !move->for_copies)
+        pieces_note_wanted(extent, move->span);
     if (!extent ||
         (homeward ? !is_any_away(move->span) : exiting || !pieces_can_send(extent, move)))
         return CUDA_SUCCESS;
     /* Asked before a wait as well, which would be in vain. */
-    if (!homeward && !submissions_all_done() && !is_safe_from_devices())
+    if (!homeward && !submissions_all_done() && !is_safe_from_devices(move))
         return CUDA_SUCCESS;
-    CUresult error = pause_for(move);
+    CUresult error = pause_for(extent, move);
     if (error)
         return error;
     error = (homeward ? bring_home : send)(extent, move);
@@ -142,7 +158,10 @@ static void note_swept(Extent *extent, Span span) {
 
 CUresult mover_answer_touch(Errand *errand) {
     Move *move = &errand->move;
-    CUresult error = pause_submissions(move->worth ? left_of(MOVER_PATIENCE) : 0, false);
+    Extent *extent = extent_at(move->span.start);
+    Span touched = {move->span.start, size_max(move->span.end, move->span.start + 1)};
+    CUresult error =
+        pause_to_fetch(extent, touched, move->worth ? left_of(MOVER_PATIENCE) : 0, false);
     if (error == CUDA_ERROR_NOT_READY && move->worth)
         LOG_ONCE(
             LOG_WARN,
@@ -151,8 +170,7 @@ CUresult mover_answer_touch(Errand *errand) {
     if (error)
         return error;
     uint64_t began = clock_now();
-    Extent *extent = span_size(move->span) ? extent_at(move->span.start) : NULL;
-    if (extent) {
+    if (extent && span_size(move->span)) {
         if (!move->exact)
             note_swept(extent, move->span);
         error = bring_home(extent, move);
@@ -165,7 +183,8 @@ CUresult mover_answer_touch(Errand *errand) {
 }
 
 static CUresult bring_all_home(Errand *errand) {
-    CUresult error = residency_bytes_on_gpus() ? pause_for(&errand->move) : CUDA_ERROR_NOT_FOUND;
+    CUresult error =
+        residency_bytes_on_gpus() ? pause_for(NULL, &errand->move) : CUDA_ERROR_NOT_FOUND;
     if (error)
         return error;
     for (Extent *extent = extents; extent; extent = extent->next)

@@ -20,7 +20,7 @@ typedef struct {
     Tally served[MEMORY_KINDS];
     _Atomic size_t peak_bytes, launches;
     TallyTable sites;           /* of large allocations, by return address */
-    TallyTable repeated_copies; /* made by libgomp, by host address */
+    TallyTable repeated_copies; /* made by an offload runtime, by host address */
 } Profile;
 
 extern HIDDEN bool profile_enabled;

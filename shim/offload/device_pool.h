@@ -1,4 +1,4 @@
-/* Reuses libgomp's device allocations: it makes and frees two for every region. */
+/* Reuses offload runtimes' device allocations, which they make and free for every region. */
 #pragma once
 
 #include "cuda/abi.h"
@@ -7,7 +7,7 @@
 /* An idle allocation of the current context that suits `bytes`, or 0. */
 CUdeviceptr device_pool_take(size_t bytes);
 
-/* libgomp has been given a new allocation, which the pool may keep when it is freed. */
+/* A runtime has been given a new allocation, which the pool may keep when it is freed. */
 void device_pool_note(CUdeviceptr pointer, size_t bytes);
 
 /* Returns whether the pool kept it. If not, the caller frees it. */

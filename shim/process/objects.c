@@ -20,7 +20,11 @@ static int (*find_without_lock)(const void *address, FoundObject *found);
 /* Each word is an address with its role in the low bits. */
 static _Atomic uintptr_t role_cache[1 << CACHE_BITS];
 
+static size_t first_objects; /* those that the process started with */
+
 void objects_init(void) {
+    for (const struct link_map *each = _r_debug.r_map; each; each = each->l_next)
+        first_objects++;
     find_without_lock = dlvsym(RTLD_DEFAULT, "_dl_find_object", "GLIBC_2.35");
     dlerror();
 }
@@ -54,6 +58,13 @@ bool objects_find(const void *address, Object *object) {
         return false;
     *object = (Object){found.map->l_name, found.map->l_addr, found.span};
     return true;
+}
+
+bool objects_is_permanent(const Object *object) {
+    const struct link_map *each = _r_debug.r_map;
+    for (size_t i = 1; i < first_objects && each->l_addr != object->bias; i++)
+        each = each->l_next;
+    return each->l_addr == object->bias;
 }
 
 bool objects_is_shim(const void *address) {
@@ -95,15 +106,16 @@ static CodeRole role_of(const char *path) {
     static const char *const driver[] = {"libcuda",   "libnvidia-", "libnvcuextend", "libnvrm",
                                          "libdxcore", "libcupti",   "libnvperf",     NULL};
     static const char *const glibc[] = {"libc.so", "ld-linux", NULL};
+    static const char *const offload[] = {"libgomp.", "libgomp-", "libomp.", "libomptarget.", NULL};
     const char *name = file_name(path);
+    bool excluded = *name && values_names_match(option_text(OPTION_EXCLUDE), name);
     if (starts_with_any(name, driver) || starts_with_any(name, tools))
         return CODE_DRIVER;
     if (starts_with_any(name, glibc))
         return CODE_GLIBC;
-    if (starts_with(name, "libgomp-plugin-nvptx"))
-        return CODE_OFFLOAD;
-    bool excluded = *name && values_names_match(option_text(OPTION_EXCLUDE), name);
-    return excluded ? CODE_EXCLUDED : CODE_PROGRAM;
+    if (excluded)
+        return CODE_EXCLUDED;
+    return starts_with_any(name, offload) ? CODE_OFFLOAD : CODE_PROGRAM;
 }
 
 CodeRole objects_role(const void *code) {

@@ -17,6 +17,9 @@ void objects_init(void);
 /* The object whose image holds `address`. Takes no lock that a running constructor holds. */
 bool objects_find(const void *address, Object *object);
 
+/* Whether it was loaded with the program, and so cannot be unloaded. */
+bool objects_is_permanent(const Object *object);
+
 /* Whether `address` is in this library. */
 bool objects_is_shim(const void *address);
 
@@ -33,7 +36,7 @@ typedef enum {
     CODE_DRIVER,   /* the driver, and tools that run inside its calls */
     CODE_GLIBC,    /* its structures are used in a forked child before the heap is restored */
     CODE_EXCLUDED, /* named by UMSHIM_EXCLUDE */
-    CODE_OFFLOAD,  /* libgomp's CUDA plugin */
+    CODE_OFFLOAD,  /* GCC's or LLVM's OpenMP and OpenACC runtime */
 } CodeRole;
 
 /* Cached: a few nanoseconds. */

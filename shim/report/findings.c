@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-/* Fewer or smaller copies than this are libgomp's own arguments, or do not matter. */
+/* Fewer or smaller copies than this are a runtime's own arguments, or do not matter. */
 #define REPEATED_FROM 8
 #define REPEATED_LEAST_SIZE KIB
 
@@ -124,18 +124,13 @@ static void advise_size(Findings *findings, const char *name, size_t bytes, cons
 }
 
 static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
-    size_t size = worst->bytes / worst->count;
-    bool managed = kind_is(chosen.kind, DEMAND_PAGED);
-    if (size >= option(OPTION_THRESHOLD) && strcmp(worst->place, "static") != 0 &&
-        option(OPTION_OPENACC) == (managed ? OPENACC_COPY : OPENACC_AUTO))
-        advise(
-            findings, "OPENACC", managed ? "auto" : "share",
-            kind_is(chosen.kind, MOVES)
-                ? "skips the repeated copies, unless the code needs separate host and device data"
-                : "skips the repeated copies; best where each kernel reads its data once");
-    else if (size < option(OPTION_THRESHOLD) && starts_with(worst->place, "small") && managed)
-        advise_size(findings, "THRESHOLD", (size_t)1 << floor_log2(size),
-                    "shares the repeatedly copied data, if it is from malloc");
+    if (option(OPTION_OPENACC) == OPENACC_SHARE || !strcmp(worst->place, "static"))
+        return;
+    advise(findings, "OPENACC", "share",
+           kind_is(chosen.kind, MOVES)
+               ? "skips the repeated copies of heap data, if the code is right with -gpu=managed"
+               : "skips the repeated copies of heap data, if the code is right with -gpu=managed "
+                 "and each kernel reads its data once");
 }
 
 static void find_advice(Findings *findings) {

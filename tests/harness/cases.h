@@ -16,7 +16,8 @@ typedef struct {
      *   once      only the first kind      entries         for each way of reaching the driver
      *   bare      also without the shim    nocuda          also in a process that never starts CUDA
      *   aborts    it ends with SIGABRT     driver=N        on that version of the stand-in
-     *   native    not under an emulator    policies        with UMSHIM_OPENACC=share, and copy */
+     *   native    not under an emulator    policies        with each UMSHIM_OPENACC
+     *   helped    it fails alone: with auto and share */
     const char *how;
     const char *says; /* a pattern for the one line that it must print */
 } Case;

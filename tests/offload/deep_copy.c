@@ -178,7 +178,6 @@ typedef struct {
     char padding[100000];
 } Domain;
 
-/* Separating the table must separate the shared struct that points to it, too. */
 static void two_levels(Part *parts, int count) {
     Domain *domain = calloc(1, sizeof *domain);
     CHECK_OWNED(domain);
@@ -208,7 +207,7 @@ CASE(two_levels_of_structs, "policies bare") {
     for_every_mix(two_levels);
 }
 
-CASE(a_deep_copy_of_large_parts_copies_nothing, "policies") {
+CASE(a_deep_copy_copies_nothing_when_shared, "policies") {
     Part *parts = large_table();
     for (int i = 0; i < USED; i++)
         parts[i] = (Part){LARGE, host_values[i] = ramp(LARGE)};

@@ -11,18 +11,20 @@ typedef struct {
     double *values;
 } Part;
 
-static inline bool sharing(void) {
+static inline bool has_policy(const char *name) {
     const char *policy = getenv("UMSHIM_OPENACC");
-    if (policy && strcmp(policy, "auto") != 0)
-        return expected_kind() != UMSHIM_KIND_NONE && !strcmp(policy, "share");
-    return expected_kind() == UMSHIM_KIND_MANAGED;
+    return expected_kind() != UMSHIM_KIND_NONE && !strcmp(policy ? policy : "auto", name);
+}
+
+static inline bool sharing(void) {
+    return has_policy("share");
 }
 
 /* Element i holds i. */
 static inline double *ramp(int count) {
     double *values = malloc((size_t)count * sizeof *values);
     CHECK(values);
-    CHECK_KIND(values, count >= LARGE ? expected_kind() : UMSHIM_KIND_NONE);
+    CHECK_KIND(values, count >= LARGE || sharing() ? expected_kind() : UMSHIM_KIND_NONE);
     for (int i = 0; i < count; i++)
         values[i] = i;
     return values;

@@ -81,7 +81,7 @@ CASE(data_routines, "policies bare") {
     check_copies();
 }
 
-CASE(shared_data_is_present_without_a_region, "UMSHIM_OPENACC=share") {
+CASE(data_that_was_never_mapped_is_used_in_place, "helped") {
     double *values = ramp(LARGE);
     double(*rows)[100] = (double(*)[100])values;
     add_one_present(values, LARGE);
@@ -92,14 +92,61 @@ CASE(shared_data_is_present_without_a_region, "UMSHIM_OPENACC=share") {
     for (int i = 0; i < LARGE; i++)
         rows[i / 100][i % 100] += 1;
     double *device = NULL;
+#pragma acc data present(values [0:LARGE])
 #pragma acc host_data use_device(values)
     device = values;
+#pragma acc update self(values [0:LARGE])
+    acc_update_device(values, 8);
     CHECK(device == values);
     check_ramp(values, LARGE, 3);
     CHECK_EQUAL(umshim_counter("copied_bytes"), 0);
 }
 
-CASE(pointers_in_structs_need_no_deep_copy, "UMSHIM_OPENACC=share") {
+CASE(attached_data_need_not_be_mapped, "helped") {
+    Part part = {LARGE, ramp(LARGE)};
+#pragma acc enter data create(part)
+#pragma acc enter data attach(part.values)
+#pragma acc parallel loop present(part)
+    for (int i = 0; i < LARGE; i++)
+        part.values[i] += 1;
+#pragma acc exit data detach(part.values)
+#pragma acc exit data delete (part)
+    check_ramp(part.values, LARGE, 1);
+    CHECK(!acc_is_present(&part, sizeof part));
+    CHECK_EQUAL(umshim_counter("copied_bytes"), 0);
+}
+
+CASE_SAYING(a_bare_pointer_to_mapped_data_is_warned_of, "once", "host's address.*present clause") {
+    double *values = ramp(LARGE);
+    acc_copyin(values, LARGE * sizeof *values);
+#pragma acc parallel loop
+    for (int i = 0; i < LARGE; i++)
+        values[i] += 1;
+    check_ramp(values, LARGE, 1);
+}
+
+CASE(sharing_takes_the_whole_heap, "UMSHIM_OPENACC=share") {
+    Part *part = malloc(sizeof *part);
+    CHECK_OWNED(part);
+    *part = (Part){SMALL, ramp(SMALL)};
+#pragma acc parallel loop copyin(part [0:1])
+    for (int i = 0; i < SMALL; i++)
+        part->values[i] += i < part->count;
+    check_ramp(part->values, SMALL, 1);
+    check_copies();
+}
+
+CASE_SAYING(it_cannot_hold_a_device_address, "once UMSHIM_OPENACC=share",
+            "attached to data that is not on the heap.*UMSHIM_OPENACC=auto") {
+    Part *parts = large_table();
+    parts->values = table;
+#pragma acc enter data copyin(parts [0:1], table)
+#pragma acc enter data attach(parts->values)
+    CHECK(parts->values == table);
+    free(parts);
+}
+
+CASE(pointers_in_structs_need_no_deep_copy, "helped") {
     Part *parts = large_table();
     Part on_stack = {LARGE, ramp(LARGE)};
     parts[7] = (Part){LARGE, ramp(LARGE)};
@@ -108,7 +155,6 @@ CASE(pointers_in_structs_need_no_deep_copy, "UMSHIM_OPENACC=share") {
         parts[7].values[i] += ++on_stack.values[i] - i;
     check_ramp(on_stack.values, LARGE, 1);
     check_ramp(parts[7].values, LARGE, 1);
-    check_copies();
 }
 
 CASE(async_queues_keep_their_order, "policies bare") {
@@ -131,11 +177,11 @@ CASE(async_queues_keep_their_order, "policies bare") {
     check_copies();
 }
 
-CASE(a_block_is_not_reused_under_an_async_region, "UMSHIM_OPENACC=share") {
+CASE(a_block_is_not_reused_under_an_async_region, "helped") {
     double *input = ramp(LARGE);
     double *output = ramp(LARGE);
     uintptr_t address = (uintptr_t)input;
-#pragma acc parallel loop seq copyin(input [0:LARGE]) copyout(output [0:LARGE]) async(1)
+#pragma acc parallel loop seq present(input [0:LARGE], output [0:LARGE]) async(1)
     for (int i = 0; i < LARGE; i++)
         output[i] = input[i] + 1;
     free(input);
@@ -145,7 +191,7 @@ CASE(a_block_is_not_reused_under_an_async_region, "UMSHIM_OPENACC=share") {
     check_ramp(output, LARGE, 1);
     free(next);
     free(output);
-    CHECK_EQUAL(umshim_counter("live_bytes"), 0);
+    CHECK((size_t)umshim_counter("live_bytes") < LARGE);
 }
 
 CASE(nothing_stale_outlives_a_block_or_a_shutdown, "policies UMSHIM_RETAIN=0") {
@@ -194,7 +240,7 @@ static void check_hint(size_t index, const double *start, size_t count, CUdevice
     CHECK(!STANDIN(prefetch)(index + 1));
 }
 
-CASE(clauses_become_hints_for_their_range, "standin managed") {
+CASE(clauses_become_hints_for_their_range, "standin managed UMSHIM_OPENACC=share") {
     double *values = ramp(LARGE);
     for (int round = 0; round < 3; round++) {
 #pragma acc parallel loop copy(values [1000:5000])

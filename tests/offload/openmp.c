@@ -96,7 +96,51 @@ CASE(a_deep_copy_with_every_mix, "policies bare") {
     }
 }
 
-CASE(shared_data_needs_no_map, "UMSHIM_OPENACC=share") {
+#if __GNUC__ >= 14 || defined(__clang__)
+CASE(data_that_must_be_present_need_not_be, "helped") {
+    double *values = ramp(LARGE);
+#pragma omp target update to(present : values [0:LARGE])
+#pragma omp target teams distribute parallel for map(present, tofrom : values [0:LARGE])
+    for (int i = 0; i < LARGE; i++)
+        values[i] += 1;
+    check_ramp(values, LARGE, 1);
+    CHECK_EQUAL(umshim_counter("copied_bytes"), 0);
+}
+#endif
+
+#ifdef __clang__
+#pragma omp declare mapper(deep : Part part) map(part, part.values [0:part.count])
+
+CASE(a_mapper_of_the_programs_own, "policies bare") {
+    Part part = {LARGE, ramp(LARGE)};
+#pragma omp target teams distribute parallel for map(mapper(deep), tofrom : part)
+    for (int i = 0; i < LARGE; i++)
+        part.values[i] += 1;
+    check_ramp(part.values, LARGE, 1);
+    check_copies();
+}
+#endif
+
+CASE(a_struct_on_the_stack_points_to_the_heap, "policies bare") {
+    double *values = ramp(LARGE);
+    Part part = {LARGE, values};
+#pragma omp target teams distribute parallel for map(part, part.values [0:LARGE])
+    for (int i = 0; i < LARGE; i++)
+        part.values[i] += i < part.count;
+    CHECK(part.values == values);
+    check_ramp(values, LARGE, 1);
+    check_copies();
+}
+
+CASE(device_allocations_are_reused, "UMSHIM_OPENACC=copy") {
+    double *values = ramp(LARGE);
+    for (int round = 0; round < 20; round++)
+        add_one(values, LARGE);
+    check_ramp(values, LARGE, 20);
+    CHECK(umshim_counter("device_pool_hits") >= 19);
+}
+
+CASE(data_needs_no_map, "helped") {
     Part *parts = large_table();
     parts[3].values = ramp(LARGE);
 #pragma omp target teams distribute parallel for

@@ -52,6 +52,19 @@ CASE(a_struct_that_is_copied_by_hand_moves_nothing, "migrating") {
     check_ramp(arrays.on_device, COUNT, 1);
 }
 
+CASE(arrays_that_regions_copy_again_and_again, "moving") {
+    gpu_load();
+    double *values = ramp(COUNT);
+    int rounds = 0;
+    for (; rounds < 200 && !umshim_counter("prefetches"); rounds++) {
+#pragma acc parallel loop copy(values [0:COUNT])
+        for (int i = 0; i < COUNT; i++)
+            values[i] += 1;
+    }
+    CHECK(bytes_on_gpu(values, BYTES) >= BYTES - 4 * MIB);
+    check_ramp(values, COUNT, rounds);
+}
+
 CASE(shared_clauses_send_their_data, "moving UMSHIM_OPENACC=share") {
     gpu_load();
     double *values = ramp(COUNT);

@@ -50,6 +50,7 @@ API(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device)) {
 
 static int attribute_value(int which, CUdevice device) {
     enum { WARP_SIZE = 10, REGISTERS_PER_BLOCK = 12, THREADS_PER_PROCESSOR = 39, REGISTERS = 82 };
+    enum { THREADS_PER_BLOCK = 1, BLOCK_WIDTH = 2, GRID_WIDTH = 5, MAJOR = 75, MINOR = 76 };
     switch (which) {
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
         return !device_has("NO_MANAGED", device);
@@ -60,7 +61,14 @@ static int attribute_value(int which, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
         return device_has("PAGEABLE", device);
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES:
+    case MINOR:
         return 0;
+    case MAJOR:
+        return 9;
+    case THREADS_PER_BLOCK:
+    case BLOCK_WIDTH:
+    case GRID_WIDTH:
+        return 1024;
     case WARP_SIZE:
         return 32;
     case REGISTERS_PER_BLOCK:

@@ -52,17 +52,23 @@ void leave(const CUresult *unused);
 
 /* Defines a call and its per-thread twin. The body gets the default stream that applies. */
 #define UNPARENTHESIZE(...) __VA_ARGS__
-#define STREAM_API(name, suffix, parameters, arguments)                                            \
+#define STREAM_API(...) STREAM_API_NEEDING(NEEDS_CONTEXT, __VA_ARGS__)
+#define STREAM_API_NEEDING(needs, name, suffix, parameters, arguments)                             \
     static CUresult name##_body(UNPARENTHESIZE parameters, CUstream default_stream);               \
     API(name, parameters) {                                                                        \
-        ENTER(NEEDS_CONTEXT);                                                                      \
+        ENTER(needs);                                                                              \
         return name##_body(UNPARENTHESIZE arguments, CU_STREAM_LEGACY);                            \
     }                                                                                              \
     API(name##suffix, parameters) {                                                                \
-        ENTER(NEEDS_CONTEXT);                                                                      \
+        ENTER(needs);                                                                              \
         return name##_body(UNPARENTHESIZE arguments, CU_STREAM_PER_THREAD);                        \
     }                                                                                              \
     static CUresult name##_body(UNPARENTHESIZE parameters, CUstream default_stream)
+
+/* For calls that libomptarget makes on threads that have no context. */
+#define NEEDS_FOR(stream)                                                                          \
+    ((uintptr_t)(stream) > (uintptr_t)CU_STREAM_PER_THREAD && !current_context() ? NEEDS_INIT      \
+                                                                                 : NEEDS_CONTEXT)
 
 Context *current_context(void);
 int device_count(void);

@@ -98,6 +98,7 @@ static bool ignore(Work *work) {
 
 const KernelType *kernels_type(const char *name) {
     static const KernelType region = {"", regions_run, {8}};
+    static const KernelType llvm_region = {"", regions_run, {[0 ... REGION_WORDS] = 8}};
     static const KernelType types[] = {
         {"add_one", add_one, {8, 4}},
         {"add_one_in", add_one_in, {sizeof(Bundle)}},
@@ -111,5 +112,5 @@ const KernelType *kernels_type(const char *name) {
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (!strcmp(name, types[i].name))
             return &types[i];
-    return &region;
+    return starts_with(name, REGION_OF_LLVM) ? &llvm_region : &region;
 }

@@ -6,7 +6,7 @@
 typedef struct {
     const char *name;
     bool (*run)(Work *work);
-    size_t sizes[4]; /* of its parameters, which are 8-byte aligned; ends with 0 */
+    size_t sizes[16]; /* of its parameters, which are 8-byte aligned; ends with 0 */
 } KernelType;
 
 typedef struct CUfunc_st {
@@ -19,5 +19,5 @@ typedef struct CUfunc_st {
 /* Stores the bytes of `after` that differ from `before`. */
 void kernels_merge(char *to, const char *after, const char *before, size_t bytes);
 
-/* One of tests/kernels.h. Any other name is taken for one of GCC's offloaded regions. */
+/* One of tests/kernels.h. Any other name is taken for an offloaded region. */
 const KernelType *kernels_type(const char *name);

@@ -19,6 +19,8 @@ API(cuModuleLoadData, (CUmodule * module, const void *image)) {
     return CUDA_SUCCESS;
 }
 
+ALIAS(cuModuleLoadDataEx, cuModuleLoadData);
+
 API(cuModuleUnload, (CUmodule module)) {
     ENTER(NEEDS_CONTEXT);
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
@@ -29,6 +31,8 @@ API(cuModuleUnload, (CUmodule module)) {
 
 API(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name)) {
     ENTER(NEEDS_CONTEXT);
+    if (starts_with(name, "__do_global_")) /* constructors, which libgomp looks for */
+        return CUDA_ERROR_NOT_FOUND;
     Kernel *kernel = kernels;
     while (kernel->module && (kernel->module != module || kernel->is_library_kernel ||
                               strcmp(kernel->name, name) != 0))
@@ -110,7 +114,8 @@ static CUresult launch(Kernel *kernel, Stream *stream, void **parameters, void *
 #define SHAPE_ARGUMENTS                                                                            \
     kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters
 
-STREAM_API(cuLaunchKernel, _ptsz, (SHAPE_PARAMETERS, void **extra), (SHAPE_ARGUMENTS, extra)) {
+STREAM_API_NEEDING(NEEDS_FOR(stream), cuLaunchKernel, _ptsz, (SHAPE_PARAMETERS, void **extra),
+                   (SHAPE_ARGUMENTS, extra)) {
     if (!grid_x || !grid_y || !grid_z || !block_x || !block_y || !block_z || shared_bytes > MIB)
         return CUDA_ERROR_INVALID_VALUE;
     return launch(kernel, streams_resolve(stream, default_stream), parameters, extra);

@@ -40,6 +40,7 @@ typedef struct {
     size_t window_used;
     Supply *supplies;
     int sockets[2];
+    void (*limits[2])(int threads); /* Only one thread may fault. */
     Span closed[4096];
     size_t closed_count;
 } Run;
@@ -62,7 +63,7 @@ static int note_object(struct dl_phdr_info *info, size_t size, void *data) {
     return run->object_count == COUNT_OF(run->objects);
 }
 
-/* GCC also compiles each region for the host: main$_omp_fn$0 is main._omp_fn.0 there. */
+/* Each region is also compiled for the host. GCC's main$_omp_fn$0 is main._omp_fn.0 there. */
 static void *host_version(const Run *run) {
     char name[128];
     snprintf(name, sizeof name, "%s", run->work->kernel->name);
@@ -117,11 +118,13 @@ static bool note_closed(const Mapping *mapping, void *data) {
     return run->closed_count < COUNT_OF(run->closed) - 1;
 }
 
-static _Noreturn void run_as_gpu(Run *run, void (*function)(void *), void (*set_threads)(int)) {
-    void *arguments = NULL;
-    memcpy(&arguments, run->work->arguments, sizeof arguments);
-    if (set_threads)
-        set_threads(1);
+static _Noreturn void run_as_gpu(Run *run, void (*function)(void *, ...)) {
+    void *words[REGION_WORDS];
+    size_t skipped = starts_with(run->work->kernel->name, REGION_OF_LLVM) ? sizeof *words : 0;
+    memcpy(words, run->work->arguments + skipped, sizeof words);
+    for (size_t i = 0; i < COUNT_OF(run->limits); i++)
+        if (run->limits[i])
+            run->limits[i](1);
     child_run = run;
     close(run->sockets[0]);
     sigset_t none;
@@ -136,7 +139,8 @@ static _Noreturn void run_as_gpu(Run *run, void (*function)(void *), void (*set_
     maps_each(note_closed, run);
     for (size_t i = 0; i < run->closed_count; i++)
         syscall(SYS_mprotect, run->closed[i].start, span_size(run->closed[i]), PROT_NONE);
-    function(arguments);
+    function(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7],
+             words[8], words[9], words[10], words[11]);
     _exit(EXIT_SUCCESS);
 }
 
@@ -178,7 +182,8 @@ static void run_in_child(void *work) {
     Run run = {work};
     dl_iterate_phdr(note_object, &run);
     void *function = host_version(&run);
-    void *set_threads = dlsym(RTLD_DEFAULT, "omp_set_num_threads");
+    run.limits[0] = dlsym(RTLD_DEFAULT, "omp_set_num_threads");
+    run.limits[1] = dlsym(RTLD_DEFAULT, "omp_set_teams_thread_limit");
     run.window = mmap(NULL, WINDOW_BYTES, PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (run.window == MAP_FAILED ||
@@ -187,7 +192,7 @@ static void run_in_child(void *work) {
     /* No fork handler runs, and the program gets no SIGCHLD. */
     pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (!child)
-        run_as_gpu(&run, function, set_threads);
+        run_as_gpu(&run, function);
     close(run.sockets[1]);
 
     uintptr_t address = 0;

@@ -3,4 +3,8 @@
 
 #include "tests/standin/streams.h"
 
+/* GCC passes a region one pointer. LLVM passes one that its host version lacks, and then these. */
+#define REGION_OF_LLVM "__omp_offloading_"
+#define REGION_WORDS 12
+
 bool regions_run(Work *work);

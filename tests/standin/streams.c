@@ -199,13 +199,13 @@ API(cuStreamDestroy_v2, (CUstream stream)) {
     return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-STREAM_API(cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
+STREAM_API_NEEDING(NEEDS_FOR(stream), cuStreamSynchronize, _ptsz, (CUstream stream), (stream)) {
     return streams_forbid_during_capture()
                ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
                : streams_finish(streams_resolve(stream, default_stream));
 }
 
-STREAM_API(cuStreamQuery, _ptsz, (CUstream handle), (handle)) {
+STREAM_API_NEEDING(NEEDS_FOR(handle), cuStreamQuery, _ptsz, (CUstream handle), (handle)) {
     Stream *stream = streams_resolve(handle, default_stream);
     if (streams_refuse_if_captured(stream) || streams_forbid_during_capture())
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
@@ -291,7 +291,7 @@ API(cuEventSynchronize, (CUevent event)) {
 
 API(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags)) {
     (void)flags;
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_FOR(stream));
     return streams_submit(streams_resolve(stream, CU_STREAM_LEGACY),
                           (Work){.after = event->serial});
 }

@@ -1,10 +1,12 @@
-/* What else libgomp's plugin asks of a driver. There is nothing to compile or link. */
+/* What else libgomp and libomptarget ask of a driver. There is nothing to compile or link. */
 #include "tests/standin/core.h"
 
 API(cuEventDestroy_v2, (void)) {
     return CUDA_SUCCESS;
 }
 ALIAS(cuEventElapsedTime, cuEventDestroy_v2);
+ALIAS(cuEventDestroy, cuEventDestroy_v2);
+ALIAS(cuDevicePrimaryCtxSetFlags_v2, cuEventDestroy_v2);
 ALIAS(cuLinkAddData, cuEventDestroy_v2);
 ALIAS(cuLinkCreate, cuEventDestroy_v2);
 ALIAS(cuLinkDestroy, cuEventDestroy_v2);
@@ -19,6 +21,21 @@ API(cuModuleGetGlobal_v2, (void)) {
     return CUDA_ERROR_NOT_FOUND;
 }
 ALIAS(cuModuleLoad, cuModuleGetGlobal_v2);
+ALIAS(cuMemcpy2DUnaligned_v2, cuModuleGetGlobal_v2);
+ALIAS(cuMemAllocAsync, cuModuleGetGlobal_v2);
+ALIAS(cuMemFreeAsync, cuModuleGetGlobal_v2);
+ALIAS(cuCtxEnablePeerAccess, cuModuleGetGlobal_v2);
+ALIAS(cuMemcpyPeerAsync, cuModuleGetGlobal_v2);
+
+API(cuCtxGetLimit, (size_t * value)) {
+    *value = 1024;
+    return CUDA_SUCCESS;
+}
+
+API(cuMemGetAllocationGranularity, (size_t * bytes)) {
+    *bytes = 2 * MIB;
+    return CUDA_SUCCESS;
+}
 
 API(cuFuncGetAttribute, (int *value, int which)) {
     enum { MOST_THREADS = 0 };

@@ -1,7 +1,7 @@
 /* One entry of a clause list, decoded. */
 #pragma once
 
-#include "shim/offload/gomp.h"
+#include "shim/offload/gomp/library.h"
 
 typedef enum {
     ROLE_PRIVATE,    /* not a mapping: a value, or a private copy */
@@ -16,11 +16,14 @@ typedef enum {
 
 typedef struct {
     Role role;
-    unsigned kind; /* without the alignment and the implicit and force flags */
+    unsigned kind; /* without the alignment and the flags */
     bool forced;
+    bool must_be_present;
     Span span;        /* of a pointer: the pointer itself */
     uintptr_t target; /* of a pointer: where its section starts, or 0 */
 } Clause;
+
+uintptr_t clause_load_pointer(uintptr_t address);
 
 Clause clause_at(const Clauses *clauses, size_t index);
 

@@ -1,8 +1,7 @@
 /* GCC's offload runtime: its clause lists, and the same few operations for OpenACC and OpenMP. */
 #pragma once
 
-#include "cuda/abi.h"
-#include "shim/base/spans.h"
+#include "shim/offload/runtime.h"
 
 /* The low byte of a clause's kind. The high byte is its alignment. */
 enum {
@@ -32,13 +31,15 @@ enum {
     MAP_ATTACH = 80,
     MAP_DETACH = 81,
     MAP_ATTACH_ZERO_LENGTH = 82,
-    MAP_IMPLICIT = 96, /* a flag on the first four */
-    MAP_FORCE = 128,   /* a flag on the first four, and on MAP_DETACH */
+    MAP_UNORDERED_STRUCT = 92,
+    MAP_IMPLICIT = 96,        /* a flag on the first four */
+    MAP_FORCE = 128,          /* a flag on the first four, and on MAP_DETACH */
+    MAP_ALWAYS_PRESENT = 148, /* a flag on MAP_TO, MAP_FROM and MAP_TOFROM */
 };
 
 #define MAP_POINTER_ALIGNED (3 << 8)
 
-enum { ASYNC_NONE = -2, OPENMP_DEFAULT_DEVICE = -1, OPENMP_NOWAIT = 1, OPENMP_EXIT_DATA = 2 };
+enum { OPENMP_NOWAIT = 1, OPENMP_EXIT_DATA = 2 };
 
 /* The three parallel arrays in which the compiler passes a construct's clauses. */
 typedef struct {
@@ -48,37 +49,24 @@ typedef struct {
     unsigned short *kinds;
 } Clauses;
 
-/* Where a construct runs. */
-typedef struct {
-    bool openmp;
-    int device;
-    int async;
-} Site;
-
 typedef struct {
 #define GOMP(result, name, parameters) result(*name) parameters;
-#include "shim/offload/gomp.def"
+#include "shim/offload/gomp/library.def"
 #undef GOMP
 } Gomp;
 
 /* libgomp's own functions, not the hooks. */
 extern Gomp gomp;
 
-/* Whether a hooked function is libgomp's. Other runtimes export the same names. */
-bool gomp_owns(const void *function);
+extern HIDDEN Runtime gomp_runtime;
 
 /* False unless the construct will run on a CUDA GPU. */
 bool gomp_openacc_site(int async, Site *site);
-bool gomp_openmp_site(int device, Site *site);
 
-CUstream gomp_stream(const Site *site);
-
-/* Whether the runtime holds a device copy of `span`. */
 bool gomp_has_copy(const Site *site, Span span);
 
-/* Updates that copy, if there is one. */
-void gomp_refresh(const Site *site, Span span);
+/* As any of its routines does on a thread that is new to it. */
+void gomp_set_up_thread(const Site *site);
 
-/* As an enter data or exit data construct. */
-void gomp_map(const Site *site, Clauses clauses, bool leaving);
-void gomp_map_one(const Site *site, uintptr_t address, size_t size, unsigned kind, bool leaving);
+/* Updates the device copy of `span`, if there is one. */
+void gomp_refresh(const Site *site, Span span);

@@ -1,4 +1,4 @@
-#include "shim/offload/clause.h"
+#include "shim/offload/gomp/clause.h"
 
 static Role role_of(unsigned kind) {
     switch (kind) {
@@ -15,6 +15,7 @@ static Role role_of(unsigned kind) {
     case MAP_VALUE:
         return ROLE_PRIVATE;
     case MAP_STRUCT:
+    case MAP_UNORDERED_STRUCT:
         return ROLE_STRUCT;
     case MAP_DESCRIPTOR:
         return ROLE_DESCRIPTOR;
@@ -32,7 +33,7 @@ static Role role_of(unsigned kind) {
     }
 }
 
-static uintptr_t load_pointer(uintptr_t address) {
+uintptr_t clause_load_pointer(uintptr_t address) {
     uintptr_t value = 0;
     memcpy(&value, (const void *)address, sizeof value);
     return value;
@@ -41,8 +42,12 @@ static uintptr_t load_pointer(uintptr_t address) {
 Clause clause_at(const Clauses *clauses, size_t index) {
     Clause clause = {.kind = clauses->kinds[index] & 0xffU};
     unsigned unforced = clause.kind & ~(unsigned)MAP_FORCE;
-    if ((clause.kind & ~(unsigned)MAP_TOFROM) == MAP_IMPLICIT) {
+    unsigned flag = clause.kind & ~(unsigned)MAP_TOFROM;
+    clause.must_be_present = clause.kind == MAP_PRESENT || flag == MAP_ALWAYS_PRESENT;
+    if (flag == MAP_IMPLICIT) {
         clause.kind &= MAP_TOFROM;
+    } else if (flag == MAP_ALWAYS_PRESENT) {
+        clause.kind = MAP_ALWAYS_TO - MAP_TO + (clause.kind & MAP_TOFROM);
     } else if (unforced <= MAP_TOFROM || unforced == MAP_DETACH) {
         clause.forced = unforced != clause.kind;
         clause.kind = unforced;
@@ -51,7 +56,7 @@ Clause clause_at(const Clauses *clauses, size_t index) {
     size_t size = clauses->sizes[index];
     clause.role = address ? role_of(clause.kind) : ROLE_PRIVATE;
     if (clause_is_pointer(&clause)) {
-        clause.target = load_pointer(address) ? load_pointer(address) + size : 0;
+        clause.target = clause_load_pointer(address) ? clause_load_pointer(address) + size : 0;
         size = sizeof(void *);
     }
     clause.span = (Span){address, address + (clause.role == ROLE_STRUCT ? 0 : size)};
@@ -76,6 +81,6 @@ uintptr_t clause_passed_pointer(const Clause *clause) {
         return clause->span.start;
     bool is_word = clause->span.start && span_size(clause->span) == sizeof(void *);
     return is_word && (clause_copies_to(clause) || clause->kind == MAP_DEVICEPTR)
-               ? load_pointer(clause->span.start)
+               ? clause_load_pointer(clause->span.start)
                : 0;
 }

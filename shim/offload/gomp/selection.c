@@ -1,0 +1,108 @@
+#include "shim/offload/gomp/selection.h"
+
+#include "shim/blocks/block_map.h"
+#include "shim/offload/gomp/attachments.h"
+
+/* Whether it uses a device copy, and makes none. Without one it aborts, or hands over no pointer.
+ */
+static bool needs_copy(const Construct *construct, const Clause *clause) {
+    if (clause->role != ROLE_DATA)
+        return false;
+    if (construct->kind == CONSTRUCT_UPDATE)
+        return clause->forced || clause->must_be_present;
+    return clause->must_be_present || clause->kind == MAP_USE_DEVICE ||
+           clause->kind == MAP_USE_DEVICE_IF_PRESENT || clause->kind == MAP_IF_PRESENT ||
+           (clause->kind == MAP_ZERO_LENGTH && construct->kind == CONSTRUCT_COMPUTE);
+}
+
+static bool is_in_list(const Clauses *clauses, uintptr_t address, const bool *picked) {
+    for (size_t i = 0; i < clauses->count; i++) {
+        Clause clause = clause_at(clauses, i);
+        if (clause.role == ROLE_DATA && (!picked || picked[i]) &&
+            share_meets(clause.span, (Span){address, address}))
+            return true;
+    }
+    return false;
+}
+
+bool selection_is_possible(const Construct *construct, const Clauses *clauses) {
+    for (size_t i = 0; i < clauses->count; i++) {
+        Clause clause = clause_at(clauses, i);
+        bool in_block = block_map_find(clause.span.start) || block_map_find(clause.target);
+        bool is_lone_attach = (clause.role == ROLE_ATTACH || clause.role == ROLE_DETACH) &&
+                              in_block && !is_in_list(clauses, clause.target, NULL);
+        if (is_lone_attach || (in_block && (share_is_on() || needs_copy(construct, &clause))) ||
+            (construct->kind == CONSTRUCT_COMPUTE &&
+             block_map_find(clause_passed_pointer(&clause))))
+            return true;
+    }
+    return false;
+}
+
+static bool pick_shared(const Clause *clause) {
+    if (clause->role == ROLE_PRIVATE || clause->role == ROLE_UNKNOWN)
+        return false;
+    return share_reaches(clause->span.start) || share_reaches(clause->target);
+}
+
+/* An attach also finds the mapping that ends where it points. */
+static bool pick_stranded_pointer(const Construct *construct, const Clauses *clauses,
+                                  const Clause *pointer, const bool *in_place) {
+    if (!block_map_find(pointer->target))
+        return false;
+    if (pointer->role == ROLE_DETACH)
+        return share_in_place(construct, pointer->span);
+    return is_in_list(clauses, pointer->target, in_place) ||
+           (pointer->role == ROLE_ATTACH &&
+            share_in_place(construct, (Span){pointer->target, pointer->target}) &&
+            !gomp_has_copy(&construct->site, (Span){pointer->target - 1, pointer->target}));
+}
+
+/* A struct's members keep their distances, so they stay together. */
+static void pick_struct(const Clauses *clauses, size_t index, bool *in_place) {
+    size_t last = size_min(index + clauses->sizes[index], clauses->count - 1);
+    bool all = last > index;
+    for (size_t i = index + 1; i <= last; i++)
+        all &= in_place[i];
+    memset(in_place + index, all, last + 1 - index);
+}
+
+static void pick_stranded(const Construct *construct, const Clauses *clauses, bool *in_place) {
+    for (size_t i = 0; i < clauses->count; i++) {
+        Clause clause = clause_at(clauses, i);
+        in_place[i] = needs_copy(construct, &clause);
+    }
+    for (size_t i = 0; i < clauses->count; i++)
+        if (in_place[i] && !share_in_place(construct, clause_at(clauses, i).span))
+            in_place[i] = false;
+    for (size_t i = 0; i < clauses->count; i++)
+        if (clause_at(clauses, i).role == ROLE_STRUCT)
+            pick_struct(clauses, i, in_place);
+    for (size_t i = 0; i < clauses->count; i++) {
+        Clause clause = clause_at(clauses, i);
+        if (clause_is_pointer(&clause))
+            in_place[i] = pick_stranded_pointer(construct, clauses, &clause, in_place);
+    }
+}
+
+/* A device address cannot be stored in a shared holder, where the host would find it. */
+static void check_target(const Clauses *clauses, const Clause *pointer) {
+    if (pointer->role != ROLE_DETACH && pointer->target && !share_reaches(pointer->target) &&
+        (pointer->kind == MAP_ATTACH || is_in_list(clauses, pointer->target, NULL)))
+        share_warn(SHARE_STATIC_TARGET);
+}
+
+bool selection_make(const Construct *construct, const Clauses *clauses, bool *in_place) {
+    if (!share_is_on())
+        pick_stranded(construct, clauses, in_place);
+    bool any = false;
+    for (size_t i = 0; i < clauses->count; i++) {
+        Clause clause = clause_at(clauses, i);
+        if (share_is_on() && (in_place[i] = pick_shared(&clause)))
+            check_target(clauses, &clause);
+        if (clause.role == ROLE_DETACH && attachments_any())
+            in_place[i] |= attachments_remove(&construct->site, clause.span.start, clause.forced);
+        any |= in_place[i];
+    }
+    return any;
+}
