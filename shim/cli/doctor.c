@@ -91,8 +91,7 @@ static bool describe_gpus(void) {
     describe_moving_kinds(&gpus);
     if (gpus.can.pageable)
         puts(INDENT "kernels reach malloc memory here without the shim; it still adds automatic "
-                    "prefetch,\n" INDENT
-                    "OpenACC and OpenMP without copies, and reuse of large blocks");
+                    "prefetch,\n" INDENT "cheap data clauses, and reuse of large blocks");
     return true;
 }
 
@@ -142,6 +141,12 @@ static bool describe_program(const char *name) {
     printf("Program    %s can be shimmed\n" INDENT "CUDA starts %s, because %s\n", path,
            rule.starts_early ? "at its first large allocation" : "only if it calls cuInit itself",
            rule.reason);
+    if (target_uses_nvidia_openacc())
+        puts(
+            INDENT
+            "it uses NVIDIA's OpenACC runtime, which has not been run with the shim, and "
+            "keeps\n" INDENT
+            "its clauses; set NVCOMPILER_ACC_CUDA_NOCOPY=1, or it stages copies in its own buffer");
     return true;
 }
 

@@ -105,3 +105,7 @@ StartRule target_judge(const char *path) {
         list_libraries(path);
     return start_rule_of(path, locate_library);
 }
+
+bool target_uses_nvidia_openacc(void) {
+    return strstr(listing, "\tlibacchost.so") || strstr(listing, "\tlibaccdevice.so");
+}

@@ -13,3 +13,6 @@ const char *target_obstacle(const char *path);
 
 /* When CUDA would start in it. Runs none of its code. */
 StartRule target_judge(const char *path);
+
+/* For the program that was judged last. */
+bool target_uses_nvidia_openacc(void);

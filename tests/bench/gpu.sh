@@ -43,9 +43,13 @@ bench_transfers() {
     [[ -x $bench/transfers ]] || return 0
     for size in 18 300; do
         for direction in up down; do
-            alone_and_shimmed "$kind: cudaMemcpy $direction, $size MiB" GB/s '>=3' "$bench/transfers" malloc "$direction" "$size" 21
-            compare "$kind: cudaMemcpy $direction, $size MiB; hand-pinned" GB/s '>=0.95' \
-                "$bench/transfers" pinned "$direction" "$size" 21 -- "$umrun" "$bench/transfers" malloc "$direction" "$size" 21
+            # Left to itself, an array that is only copied would leave the link.
+            local copies=("$bench/transfers" malloc "$direction" "$size" 21)
+            UMSHIM_PREFETCH=never alone_and_shimmed "$kind: cudaMemcpy $direction, $size MiB" GB/s '>=3' "${copies[@]}"
+            UMSHIM_PREFETCH=never compare "$kind: cudaMemcpy $direction, $size MiB; hand-pinned" GB/s '>=0.95' \
+                "$bench/transfers" pinned "$direction" "$size" 21 -- "$umrun" "${copies[@]}"
+            compare "$kind: cudaMemcpy $direction, $size MiB, repeated; hand-pinned" GB/s '>=0.95' \
+                "$bench/transfers" pinned "$direction" "$size" 21 -- "$umrun" "${copies[@]}"
         done
     done
     for rounds in 1 20 60; do
@@ -66,16 +70,39 @@ bench_python() {
     done
 }
 
-bench_openacc() {
-    local triad=("$bench/regions.acc" triad)
+# Usage: against_registered LABEL UNIT TARGET COMMAND...
+against_registered() {
+    compare "$kind: $1; registered" "$2" "$3" "$umrun" --memory registered "${@:4}" -- "$umrun" "${@:4}"
+}
+
+# Usage: bench_triad NAME PROGRAM TARGET
+bench_triad() {
+    local triad=("$2" triad) target=-
+    [[ -x $2 ]] || return 0
+    [[ $kind != managed && $kind != migrating ]] || target=$3
+    alone_and_shimmed "$kind: $1 triad, 128 MiB" us "$target" "${triad[@]}" 131072 21 0
+    UMSHIM_OPENACC=share alone_and_shimmed "$kind: $1 triad, 128 MiB, share" us '<=0.167' "${triad[@]}" 131072 9 0
+    alone_and_shimmed "$kind: $1 triad, 5 MiB" us '<=0.5' "${triad[@]}" 5000 301 0
+    alone_and_shimmed "$kind: $1 triad, 64 KiB" us '<=0.5' "${triad[@]}" 64 2001 0
+}
+
+bench_regions() {
+    local triad=("$bench/regions.acc" triad) stencil=$bench/stencil.acc-f
     [[ -x $bench/regions.acc ]] || return 0
-    UMSHIM_OPENACC=copy alone_and_shimmed "$kind: OpenACC triad, 128 MiB arrays, copy" us '<=0.25' "${triad[@]}" 131072 9 0
-    UMSHIM_OPENACC=share alone_and_shimmed "$kind: OpenACC triad, 128 MiB arrays, share" us '<=0.167' "${triad[@]}" 131072 9 0
-    alone_and_shimmed "$kind: OpenACC short regions, 64 KiB arrays" us '<=0.5' "${triad[@]}" 64 2001 0
-    alone_and_shimmed "$kind: OpenACC tuned, one data region" us '<=1' "${triad[@]}" 131072 201 1
-    for side in 200 3000; do
-        alone_and_shimmed "$kind: OpenACC Fortran, no clauses, side $side" us - "$bench/stencil.acc-f" "$side"
-        UMSHIM_OPENACC=share alone_and_shimmed "$kind: OpenACC Fortran, no clauses, side $side, share" us - "$bench/stencil.acc-f" "$side"
+    bench_triad OpenACC "$bench/regions.acc" '<=0.01'
+    bench_triad 'GCC OpenMP' "$bench/regions.omp" '<=0.01'
+    bench_triad 'clang OpenMP' "$build/tests-clang-19/bench/regions.omp" '<=0.025'
+    alone_and_shimmed "$kind: OpenACC triad, static 32 MiB" us '<=0.5' "${triad[@]}" 32768 21 3
+    against_registered 'OpenACC triad, one data region' us '<=1.1' "${triad[@]}" 131072 201 1
+    for setting in '1500 2000' '20000 300' '131072 100'; do
+        read -r size rounds <<<"$setting"
+        against_registered "OpenACC triad, host work, $size KiB" us '<=1.1' "${triad[@]}" "$size" "$rounds" 2
+    done
+    for side in 200 1000 3000; do
+        alone_and_shimmed "$kind: OpenACC Fortran, side $side" us - "$stencil" "$side"
+        compare "$kind: OpenACC Fortran, side $side; tuned" us '<=1.3' "$stencil" "$side" tuned -- "$umrun" "$stencil" "$side"
+        compare "$kind: OpenACC Fortran, side $side, share; tuned" us '<=1.3' "$stencil" "$side" tuned -- \
+            "$umrun" --openacc share "$stencil" "$side"
     done
 }
 
@@ -83,13 +110,6 @@ bench_openacc() {
 against_cuda_malloc() {
     compare "$kind: $1, $4 MiB; by hand" ms "$2" "$bench/kernels" "$3" device "$4" -- \
         "$umrun" "$bench/kernels" "$3" malloc "$4"
-}
-
-# Usage: against_registered LABEL TARGET WORKLOAD MIB [FLAG]...
-against_registered() {
-    compare "$kind: $1, $4 MiB; registered" ms "$2" \
-        "$umrun" --memory registered "$bench/kernels" "$3" malloc "$4" -- \
-        "$umrun" "${@:5}" "$bench/kernels" "$3" malloc "$4"
 }
 
 bench_placement() {
@@ -104,9 +124,9 @@ bench_placement() {
         against_cuda_malloc 'stencil with halos' '<=1.5' halos "$size"
     done
     for size in 0.125 3 40 1024; do
-        against_registered 'taking turns' '<=1.15' turns "$size"
+        against_registered "taking turns, $size MiB" ms '<=1.15' "$bench/kernels" turns malloc "$size"
     done
-    against_registered '1.5 times the limit' '<=1' six 1536 --limit 1G
+    against_registered '1.5 times the limit, 1536 MiB' ms '<=1' --limit 1G "$bench/kernels" six malloc 1536
     ! has_module cupy || compare "$kind: CuPy kernel on NumPy, 500 MiB; on CuPy" ms '<=1.031' \
         python3 "$here/arrays.py" cupy-kernel 500 -- "$umrun" python3 "$here/arrays.py" numpy-kernel 500
 }
@@ -117,8 +137,7 @@ bench_solver() {
         compare "$kind: solver, no clauses, side $side; data regions" ms '<=1.15' \
             "$bench/solver.acc" solve "$side" 500 1 -- "$umrun" "$bench/solver.acc" solve "$side" 500 0
     done
-    compare "$kind: solver, no clauses, side 100; registered" ms - \
-        "$umrun" --memory registered "$bench/solver.acc" solve 100 200 0 -- "$umrun" "$bench/solver.acc" solve 100 200 0
+    against_registered 'solver, no clauses, side 100' ms - "$bench/solver.acc" solve 100 200 0
 }
 
 # Demand paging is what recompiling with -gpu=managed gives.
@@ -139,7 +158,7 @@ for kind in $KINDS; do
     compare "$kind: fork with 1 GiB live; memcpy" ms '<=1.5' "$driver" fork 0 -- "$umrun" "$driver" fork 1
     bench_transfers
     bench_python
-    bench_openacc
+    bench_regions
     if [[ $kind == managed || $kind == migrating ]]; then
         bench_placement
         bench_solver

@@ -3,8 +3,11 @@
 B := $(T)/bench
 BENCH_SHARED := $(B)/bench.o $(T)/harness/gpu.o
 
-$(B)/heap $(B)/driver $(B)/regions.acc $(B)/solver.acc: $(BENCH_SHARED)
+$(B)/heap $(B)/driver $(B)/solver.acc: $(BENCH_SHARED)
 $(B)/whole: $(T)/harness/gpu.o
+
+$(B)/regions.acc $(B)/regions.omp: tests/bench/regions.c $(BENCH_SHARED)
+	$(TEST_CC) $(TEST_CFLAGS) $(subst -O0,-O2,$(call offload_model,$(@F))) -o $@ $^
 
 $(B)/transfers $(B)/kernels: $(B)/%: tests/bench/%.cu
 	@mkdir -p $(@D)
@@ -13,7 +16,15 @@ $(B)/transfers $(B)/kernels: $(B)/%: tests/bench/%.cu
 .PHONY: bench bench-gpu bench-programs gpu-bench-programs
 bench-programs: $(PRODUCT) $(addprefix $(B)/,heap whole new_delete temporaries-f)
 gpu-bench-programs: $(PRODUCT) $(B)/driver $(B)/whole $(call if_present,$(NVCC),$(B)/transfers $(B)/kernels) \
-	$(if $(HAVE_OFFLOAD),$(B)/regions.acc $(B)/solver.acc $(B)/stencil.acc-f)
+	$(if $(HAVE_OFFLOAD),$(B)/regions.acc $(B)/regions.omp $(B)/solver.acc $(B)/stencil.acc-f)
+
+# Once make check-toolchains has unpacked it.
+ifneq ($(wildcard build-toolchains/clang-19/cc),)
+.PHONY: clang-bench-programs
+gpu-bench-programs: clang-bench-programs
+clang-bench-programs:
+	$(MAKE) TOOLCHAIN=clang-19 $(BUILD)/tests-clang-19/bench/regions.omp
+endif
 
 bench: bench-programs
 	tests/bench/run cpu $(BUILD) '' '$(ONLY)'

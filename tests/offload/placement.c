@@ -42,7 +42,8 @@ CASE(a_struct_that_is_copied_by_hand_moves_nothing, "migrating") {
     struct {
         double *on_device, *host_only;
     } arrays = {ramp(COUNT), ramp(COUNT)};
-#pragma acc enter data copyin(arrays) copyin(arrays.on_device [0:COUNT])
+#pragma acc enter data copyin(arrays)
+#pragma acc enter data copyin(arrays.on_device [0:COUNT])
 #pragma acc parallel loop present(arrays)
     for (int i = 0; i < COUNT; i++)
         arrays.on_device[i] += 1;

@@ -132,3 +132,13 @@ test_doctor_describes_other_machines() {
     holds 'before 12.4 kernel arguments cannot be read' out
     holds 'migrating memory cannot be had: .* 12.5 would allow it' out
 }
+
+test_doctor_gives_the_recipe_for_nvidias_runtime() {
+    gcc -shared -x c /dev/null -o libacchost.so
+    gcc -x c - -o app -L. -Wl,--no-as-needed,-rpath="$PWD" -lacchost <<<'int main(void) {}'
+    exits 0 "$UMRUN" --doctor ./app
+    holds 'has not been run' out
+    holds NVCOMPILER_ACC_CUDA_NOCOPY=1 out
+    exits 0 "$UMRUN" --doctor "$PROGRAMS/demo"
+    lacks NVCOMPILER out
+}

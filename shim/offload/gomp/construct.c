@@ -205,12 +205,22 @@ static void mind_attachments(const GompConstruct *construct, const Clause *claus
         attachments_refresh(site, clause->span);
 }
 
+static bool is_attached(const GompConstruct *construct, Span holder) {
+    for (size_t i = 0; i < construct->given.count; i++) {
+        Clause other = clause_at(&construct->given, i);
+        if (clause_is_pointer(&other) && other.span.start == holder.start)
+            return true;
+    }
+    return gomp_has_copy(&construct->base.site, holder);
+}
+
 /* GCC's OpenACC translates a pointer only where a clause names it, so alone this would fault. */
-static void check_pointer(const Construct *base, const Clause *clause, uintptr_t pointer) {
-    if (share_in_place(base, (Span){pointer, pointer}))
+static void check_pointer(const GompConstruct *construct, const Clause *clause, uintptr_t pointer) {
+    const Site *site = &construct->base.site;
+    Span target = {pointer, pointer};
+    if (share_in_place(&construct->base, target))
         reach_note_host_use();
-    else if (clause->role == ROLE_PRIVATE && !base->site.openmp && share_reaches(pointer) &&
-             gomp_has_copy(&base->site, (Span){pointer, pointer}))
+    else if (!site->openmp && gomp_has_copy(site, target) && !is_attached(construct, clause->span))
         LOG_ONCE(
             LOG_WARN,
             "a region is handed the host's address of data that has a device copy, and may use "
@@ -220,7 +230,7 @@ static void check_pointer(const Construct *base, const Clause *clause, uintptr_t
 static void hand_to_kernel(GompConstruct *construct, const Clause *clause) {
     uintptr_t pointer = clause_passed_pointer(clause);
     if (block_map_find(pointer))
-        check_pointer(&construct->base, clause, pointer);
+        check_pointer(construct, clause, pointer);
     if (!share_places())
         return;
     if (pointer && (clause->kind != MAP_DEVICEPTR || block_map_find(pointer)))
