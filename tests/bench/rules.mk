@@ -7,7 +7,7 @@ $(B)/heap $(B)/driver $(B)/solver.acc: $(BENCH_SHARED)
 $(B)/whole: $(T)/harness/gpu.o
 
 $(B)/regions.acc $(B)/regions.omp: tests/bench/regions.c $(BENCH_SHARED)
-	$(TEST_CC) $(TEST_CFLAGS) $(subst -O0,-O2,$(call offload_model,$(@F))) -o $@ $^
+	$(TEST_CC) $(TEST_CFLAGS) $(call offload_model,$(@F)) -o $@ $^
 
 $(B)/transfers $(B)/kernels: $(B)/%: tests/bench/%.cu
 	@mkdir -p $(@D)
