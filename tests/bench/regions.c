@@ -1,19 +1,6 @@
 /* Regions with copy clauses, built for OpenACC and for OpenMP. */
 #include "tests/bench/bench.h"
 
-#ifdef _OPENACC
-#define DATA_REGION                                                                                \
-    _Pragma("acc data copyin(b [0:count], c [0:count]) copyout(a [0:count]) if (tuned)")
-#define TRIAD_REGION                                                                               \
-    _Pragma("acc parallel loop copyin(b [0:count], c [0:count]) copyout(a [0:count])")
-#else
-#define DATA_REGION                                                                                \
-    _Pragma("omp target data map(to: b [0:count], c [0:count]) map(from: a [0:count]) if (tuned)")
-#define TRIAD_REGION                                                                               \
-    _Pragma("omp target teams distribute parallel for simd map(to: b [0:count], c [0:count]) "     \
-            "map(from: a [0:count])")
-#endif
-
 enum { PLAIN, TUNED, HOST_WORK, STATIC_ARRAYS };
 
 #define STATIC_COUNT (4 * MIB)
@@ -25,6 +12,16 @@ static double *filled(size_t count, double *in_static_data) {
     for (size_t i = 0; i < count; i++)
         values[i] = (double)(i % 100);
     return values;
+}
+
+static void run_region(double *a, const double *b, const double *c, int n) {
+#ifdef _OPENACC
+#pragma acc parallel loop copyin(b [0:n], c [0:n]) copyout(a [0:n])
+#else
+#pragma omp target teams distribute parallel for simd map(to : b [0:n], c [0:n]) map(from : a [0:n])
+#endif
+    for (int i = 0; i < n; i++)
+        a[i] = b[i] + 3 * c[i];
 }
 
 /* Arguments: KiB in each of three arrays, rounds, and one of the forms above. Microseconds of a
@@ -42,12 +39,14 @@ static double triad(void) {
     double *c = filled((size_t)count, is_static ? statics[2] : NULL);
     double *times = calloc(rounds, sizeof *times);
     double total = 0;
-    DATA_REGION
+#ifdef _OPENACC
+#pragma acc data copyin(b [0:count], c [0:count]) copyout(a [0:count]) if (tuned)
+#else
+#pragma omp target data map(to : b [0:count], c [0:count]) map(from : a [0:count]) if (tuned)
+#endif
     for (size_t round = 0; round < rounds; round++) {
         uint64_t began = clock_now();
-        TRIAD_REGION
-        for (int i = 0; i < count; i++)
-            a[i] = b[i] + 3 * c[i];
+        run_region(a, b, c, count);
         for (int i = 0; form == HOST_WORK && i < count; i++)
             b[i] = a[i] - 3 * c[i];
         times[round] = seconds_since(began) * 1e6;
