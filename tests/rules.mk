@@ -75,7 +75,7 @@ TOOLCHAIN_PROGRAMS = $(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS)
 ifneq ($(findstring clang,$(TOOLCHAIN)),)
 # The stand-in needs each region's host version as a function. clang has no OpenACC or Fortran.
 CLANG_ARCH ?= sm_90
-OFFLOAD = --offload-arch=$(CLANG_ARCH) $(if $(findstring /bench/,$@),,-Xarch_host -O0 -Wl,--opt-level=O2)
+OFFLOAD = --offload-arch=$(CLANG_ARCH) $(if $(findstring /bench/,$@),-Wno-pass-failed,-Xarch_host -O0 -Wl,--opt-level=O2)
 TOOLCHAIN_PROGRAMS = $(filter $(T)/offload/openmp% %.omp,$(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS))
 endif
 

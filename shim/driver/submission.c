@@ -11,7 +11,6 @@
 #define POLL_MICROSECONDS 20
 
 _Atomic uint32_t submission_waits;
-atomic_bool submission_unnamed_work;
 
 static _Atomic uint32_t state; /* the threads that are in one, and PAUSED */
 static _Atomic uint64_t begun, done;
@@ -54,16 +53,11 @@ bool submissions_all_done(void) {
     return !submissions_in_progress() && begun == done;
 }
 
-static CUresult pause_all(uint64_t deadline, bool needed, bool for_copies) {
+CUresult submissions_pause(uint64_t deadline, bool needed) {
     state |= PAUSED;
     bool drained = false;
     while (!(drained = !submissions_in_progress()) && clock_now() < deadline)
         usleep(POLL_MICROSECONDS);
-    if (drained && for_copies && !submission_unnamed_work) {
-        if (begun != done && !fence_await(fence_stamp(), 0))
-            done = begun;
-        return CUDA_SUCCESS;
-    }
     CUresult error = drained ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
     if (!error && begun != done)
         error = fence_await(fence_stamp(), deadline);
@@ -74,14 +68,6 @@ static CUresult pause_all(uint64_t deadline, bool needed, bool for_copies) {
     else
         done = begun;
     return error;
-}
-
-CUresult submissions_pause(uint64_t deadline, bool needed) {
-    return pause_all(deadline, needed, false);
-}
-
-CUresult submissions_pause_for_copies(uint64_t deadline, bool needed) {
-    return pause_all(deadline, needed, true);
 }
 
 void submissions_resume(void) {

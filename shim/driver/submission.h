@@ -24,18 +24,6 @@ bool submissions_all_done(void);
 CUresult submissions_pause(uint64_t deadline, bool needed);
 void submissions_resume(void);
 
-/* The same pause, for memory that only copies use. Those are done when their calls return, so this
- * does not wait for queued work, unless the program has made some that does not name its memory. */
-CUresult submissions_pause_for_copies(uint64_t deadline, bool needed);
-
-extern HIDDEN atomic_bool submission_unnamed_work;
-
-/* A graph may hold copies, and a fill is not waited for. */
-static inline void submission_note_unnamed_work(void) {
-    if (!RELAXED_LOAD(&submission_unnamed_work))
-        submission_unnamed_work = true;
-}
-
 /* Counts the program's waits for the GPU, after each of which the CPU may use the results. */
 extern HIDDEN _Atomic uint32_t submission_waits;
 

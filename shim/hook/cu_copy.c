@@ -1,7 +1,6 @@
 /* Copies and fills. Host pointers are declared as CUdeviceptr, which is passed alike. */
 #include "shim/blocks/block_map.h"
 #include "shim/driver/contexts.h"
-#include "shim/driver/submission.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/copies.h"
 #include "shim/hostmem/static_copies.h"
@@ -200,8 +199,6 @@ BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copie
         transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
         contexts_note(transfer.stream);                                                            \
         transfer.must_wait = false;                                                                \
-        if (transfer.submitting)                                                                   \
-            submission_note_unnamed_work();                                                        \
         transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
         return transfer_finish(&transfer);                                                         \
     }

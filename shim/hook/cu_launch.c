@@ -1,5 +1,4 @@
 /* Kernel launches and graphs. */
-#include "shim/driver/submission.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/launch/callbacks.h"
 #include "shim/launch/graphs.h"
@@ -34,8 +33,7 @@ LAUNCH_BODY(config ? config->stream : NULL, launch_kernel(&launch, function, par
             (config, function, parameters, extra))
 
 DRIVER_HOOKS(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (executable, stream))
-LAUNCH_BODY(stream, (submission_note_unnamed_work(), graphs_launch(&launch, executable)),
-            (executable, stream))
+LAUNCH_BODY(stream, graphs_launch(&launch, executable), (executable, stream))
 
 static CUresult instantiated(CUresult result, const CUgraphExec *executable, CUgraph graph) {
     graphs_unwrap_callbacks(graph);

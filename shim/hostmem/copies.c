@@ -130,10 +130,10 @@ bool linear_next(Linear *copy) {
     copy->begun = true;
     copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->remaining});
     copy->bytes = transfer_operand(transfer, (Span){copy->from, copy->from + copy->bytes});
-    if (copy->partly_on_gpu)
-        cut_at_residency(copy);
     if (first)
         consider_bounce(copy);
+    if (copy->partly_on_gpu && !copy->bounce)
+        cut_at_residency(copy);
     if (!transfer->must_wait)
         transfer->must_wait =
             is_between_hosts(copy->to, copy->from) || is_between_hosts(copy->from, copy->to);

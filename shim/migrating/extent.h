@@ -19,7 +19,6 @@ typedef struct {
     Extent *extent;
     Handle host, device;
     bool in_transit; /* its errand is with the pager */
-    bool for_copies; /* only they have sent it */
     Errand errand;
 } Piece;
 

@@ -1,6 +1,7 @@
 #include "shim/migrating/mover.h"
 
 #include "shim/base/log.h"
+#include "shim/blocks/allocation.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/events.h"
 #include "shim/driver/submission.h"
@@ -63,23 +64,11 @@ static CUresult pause_submissions(uint64_t wait, bool needed) {
     return error;
 }
 
-/* A launch marks what it names before it submits, so the answer holds once the pause has begun. */
-static CUresult pause_to_fetch(Extent *extent, Span span, uint64_t wait, bool needed) {
-    if (!extent || !pieces_are_only_copied(extent, span))
-        return pause_submissions(wait, needed);
-    CUresult error = submissions_pause_for_copies(clock_now() + wait, needed);
-    if (error || pieces_are_only_copied(extent, span))
-        return error;
-    submissions_resume();
-    return pause_submissions(wait, needed);
-}
-
-static CUresult pause_for(Extent *extent, const Move *move) {
+static CUresult pause_for(const Move *move) {
     if (move->for_copies)
         return submissions_pause(clock_now() + move->worth, false);
     uint64_t wait = size_max(left_of(MOVER_PATIENCE), size_min(move->worth, left_of(MOST_IN_VAIN)));
-    return pause_to_fetch(move->to == CU_DEVICE_CPU ? extent : NULL, move->span,
-                          move->needed ? PATIENCE_IN_NEED : wait, move->needed);
+    return pause_submissions(move->needed ? PATIENCE_IN_NEED : wait, move->needed);
 }
 
 static bool is_safe_from_devices(const Move *move) {
@@ -119,15 +108,13 @@ static CUresult make_move(Errand *errand) {
     Move *move = &errand->move;
     Extent *extent = extent_at(move->span.start);
     bool homeward = move->to == CU_DEVICE_CPU;
-    if (extent && !homeward && !move->for_copies)
-        pieces_note_wanted(extent, move->span);
     if (!extent ||
         (homeward ? !is_any_away(move->span) : exiting || !pieces_can_send(extent, move)))
         return CUDA_SUCCESS;
     /* Asked before a wait as well, which would be in vain. */
     if (!homeward && !submissions_all_done() && !is_safe_from_devices(move))
         return CUDA_SUCCESS;
-    CUresult error = pause_for(extent, move);
+    CUresult error = pause_for(move);
     if (error)
         return error;
     error = (homeward ? bring_home : send)(extent, move);
@@ -160,9 +147,8 @@ CUresult mover_answer_touch(Errand *errand) {
     Move *move = &errand->move;
     Extent *extent = extent_at(move->span.start);
     Span touched = {move->span.start, size_max(move->span.end, move->span.start + 1)};
-    CUresult error =
-        pause_to_fetch(extent, touched, move->worth ? left_of(MOVER_PATIENCE) : 0, false);
-    if (error == CUDA_ERROR_NOT_READY && move->worth)
+    CUresult error = pause_submissions(move->worth ? left_of(MOVER_PATIENCE) : 0, false);
+    if (error == CUDA_ERROR_NOT_READY && move->worth && allocation_any_marked(touched, MARK_PLACED))
         LOG_ONCE(
             LOG_WARN,
             "the CPU uses memory that is on the GPU while a long kernel runs, so each sees the "
@@ -183,8 +169,7 @@ CUresult mover_answer_touch(Errand *errand) {
 }
 
 static CUresult bring_all_home(Errand *errand) {
-    CUresult error =
-        residency_bytes_on_gpus() ? pause_for(NULL, &errand->move) : CUDA_ERROR_NOT_FOUND;
+    CUresult error = residency_bytes_on_gpus() ? pause_for(&errand->move) : CUDA_ERROR_NOT_FOUND;
     if (error)
         return error;
     for (Extent *extent = extents; extent; extent = extent->next)

@@ -53,26 +53,12 @@ bool pieces_can_send(Extent *extent, const Move *move) {
     return false;
 }
 
-bool pieces_are_only_copied(Extent *extent, Span span) {
-    FOR_EACH_PIECE (piece, extent, span)
-        if (piece->device &&
-            (!piece->for_copies || allocation_any_marked(piece->span, MARK_PLACED)))
-            return false;
-    return true;
-}
-
-void pieces_note_wanted(Extent *extent, Span span) {
-    FOR_EACH_PIECE (piece, extent, span)
-        piece->for_copies = false;
-}
-
 CUresult pieces_send(Extent *extent, Move *move) {
     CUresult error = CUDA_SUCCESS;
     size_t room = move->room;
     FOR_EACH_PIECE (piece, extent, move->span)
         if (!error && may_go(piece, move, room) && !(error = map_device(piece, move->to))) {
             room -= span_size(piece->span);
-            piece->for_copies = move->for_copies;
             post(piece, cpu_side_leave, move->to);
         }
     CUresult unfinished = worker_call(&pager, cpu_side_finish, NULL, NULL);
@@ -126,7 +112,7 @@ static void split_and_send(Piece *whole, Span middle, CUdevice device) {
         if (cuts[i] == cuts[i + 1])
             continue;
         Piece *part = &parts[count++];
-        *part = (Piece){{cuts[i], cuts[i + 1]}, whole->extent, .for_copies = whole->for_copies};
+        *part = (Piece){{cuts[i], cuts[i + 1]}, whole->extent};
         if (!(error = handles_create(&part->host, span_size(part->span), CU_DEVICE_CPU)))
             error = handles_create(&part->device, span_size(part->span), device);
     }

@@ -10,9 +10,3 @@ bool pieces_can_send(Extent *extent, const Move *move);
 /* Each takes the pieces that `move->span` overlaps, and adds to `move->moved`. */
 CUresult pieces_send(Extent *extent, Move *move);
 CUresult pieces_bring_home(Extent *extent, Move *move);
-
-/* Whether no kernel names those in `span` that are away. */
-bool pieces_are_only_copied(Extent *extent, Span span);
-
-/* They are wanted on the GPU for something other than copies. */
-void pieces_note_wanted(Extent *extent, Span span);

@@ -1,12 +1,16 @@
 #include "shim/placement/copied.h"
 
+#include "cuda/driver.h"
 #include "shim/base/lock.h"
 #include "shim/base/options.h"
+#include "shim/base/system.h"
 #include "shim/driver/host_time.h"
 #include "shim/kinds/operations.h"
 #include "shim/placement/copy_account.h"
 #include "shim/placement/eviction.h"
 #include "shim/placement/history.h"
+
+#define SHARE_OF_GPU 4
 
 static Lock lock = LOCK_OF(COPY_ACCOUNTS);
 
@@ -26,11 +30,21 @@ static bool look_at(Span span, CUdevice device, CopyFinding *finding) {
     return elsewhere;
 }
 
+/* The program may be sharing the GPU with others, which cannot have the shim give memory up. */
+static size_t most_for_copies(CUdevice device) {
+    size_t total = 0;
+    if (option(OPTION_LIMIT) != VALUE_AUTO)
+        return option(OPTION_LIMIT);
+    cu.device_memory(&total, device);
+    return total / SHARE_OF_GPU / system_local_ranks();
+}
+
 /* It takes only room that is free, and waits for the GPU no longer than one copy takes. */
 static size_t send(Destination *destination, const Allocation *allocation, Span span, size_t home) {
     allocation_mark(allocation, MARK_WATCHED);
     FOR_EACH_GRANULE (at, span)
         RELAXED_STORE(&residency_granule(at)->loans, 0);
+    destination->most = most_for_copies(destination->device);
     if (home > moves_room(destination))
         eviction_make_room(destination, home, 0);
     Move move = {span, destination->device, .room = moves_room(destination),

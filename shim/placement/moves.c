@@ -67,7 +67,8 @@ static size_t ask_free_bytes(Destination *destination) {
 }
 
 size_t moves_room(Destination *destination) {
-    size_t limit = option(OPTION_LIMIT); /* "auto" and "none" exceed every size. */
+    /* "auto" and "none" exceed every size. */
+    size_t limit = destination->most ? destination->most : option(OPTION_LIMIT);
     size_t allowed = limit - size_min(limit, residency_bytes_on(destination->device));
     if (allowed >= GRANULE && !destination->room_known) {
         destination->free_bytes = ask_free_bytes(destination);

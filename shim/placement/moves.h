@@ -11,6 +11,7 @@ typedef struct Destination {
     bool device_known; /* otherwise it is the stream's */
     bool room_known;
     size_t free_bytes;
+    size_t most; /* that may be on that GPU; 0 is UMSHIM_LIMIT */
     /* If `stream` is null this gives it, once something has to move. */
     CUstream (*find_stream)(const struct Destination *destination);
 } Destination;

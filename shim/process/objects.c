@@ -20,10 +20,15 @@ static int (*find_without_lock)(const void *address, FoundObject *found);
 /* Each word is an address with its role in the low bits. */
 static _Atomic uintptr_t role_cache[1 << CACHE_BITS];
 
+static struct link_map *program_map;
 static size_t first_objects; /* those that the process started with */
 
 void objects_init(void) {
-    for (const struct link_map *each = _r_debug.r_map; each; each = each->l_next)
+    Dl_info own;
+    dladdr1(objects_init, &own, (void **)&program_map, RTLD_DL_LINKMAP);
+    while (program_map->l_prev)
+        program_map = program_map->l_prev;
+    for (const struct link_map *each = program_map; each; each = each->l_next)
         first_objects++;
     find_without_lock = dlvsym(RTLD_DEFAULT, "_dl_find_object", "GLIBC_2.35");
     dlerror();
@@ -61,7 +66,7 @@ bool objects_find(const void *address, Object *object) {
 }
 
 bool objects_is_permanent(const Object *object) {
-    const struct link_map *each = _r_debug.r_map;
+    const struct link_map *each = program_map;
     for (size_t i = 1; i < first_objects && each->l_addr != object->bias; i++)
         each = each->l_next;
     return each->l_addr == object->bias;

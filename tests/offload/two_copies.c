@@ -139,6 +139,36 @@ CASE(host_data_gives_what_the_driver_calls_device_memory, "policies bare") {
                 CUDA_ERROR_INVALID_VALUE);
 }
 
+CASE(the_end_of_a_section_is_translated, "policies bare") {
+    double *begin = ramp(2 * LARGE);
+    double *end = begin + LARGE;
+#pragma acc data copyin(begin [0:LARGE])
+#pragma acc host_data use_device(begin, end)
+    CHECK_EQUAL(end - begin, LARGE);
+}
+
+CASE(if_present_leaves_host_memory_what_it_is, "bare") {
+    gpu_load();
+    double *values = ramp(LARGE);
+    int type = 0;
+#pragma acc host_data use_device(values) if_present
+    CHECK_EQUAL(api.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, values),
+                CUDA_ERROR_INVALID_VALUE);
+}
+
+CASE(a_second_attach_only_counts, "bare") {
+    Part part = {LARGE, ramp(LARGE)};
+    double *other = memset(ramp(LARGE), 0, BYTES);
+    double seen = 0;
+#pragma acc enter data copyin(part)
+#pragma acc enter data copyin(part.values [0:LARGE])
+    part.values = other;
+    acc_attach((void **)&part.values);
+#pragma acc parallel num_gangs(1) present(part) copyout(seen)
+    seen = part.values[7];
+    CHECK_EQUAL(seen, 7);
+}
+
 #if __GNUC__ >= 14
 CASE(a_self_clause_keeps_the_region_on_the_host, "policies bare") {
     double *values = ramp(LARGE);

@@ -96,23 +96,46 @@ CASE(copies_between_host_arrays_send_nothing, "moving") {
     CHECK(counts_from(other, BYTES, 0));
 }
 
-CASE(coming_home_does_not_wait_for_kernels, "migrating") {
+CASE(a_kernel_that_waits_for_the_host_does_not_stop_it, "migrating") {
     unsigned *words = start();
     unsigned rounds = copy_until_sent(words);
     Gate gate = gate_close(gpu_stream());
-    CHECK(counts_from(words, BYTES, rounds));
-    CHECK((size_t)umshim_counter("lent_bytes") < BYTES / 2);
+    CHECK(counts_from(words, 4 * MIB, rounds));
     gate_open(gate);
 }
 
-CASE(but_does_once_a_kernel_names_it, "migrating") {
+CASE(a_small_upload_from_both_places_does_not_wait, "moving") {
+    unsigned *words = start();
+    unsigned rounds = copy_until_sent(words);
+    size_t bytes = 4 * MIB - 4 * KIB;
+    size_t first = (BYTES - bytes) / sizeof *words;
+    CUstream stream = gpu_stream();
+    CHECK(counts_from(words + first, bytes, rounds + (unsigned)first));
+    Gate gate = gate_close(stream);
+    OK(api.cuMemcpyHtoDAsync(device, words + first, bytes, stream));
+    gate_open(gate);
+    OK(api.cuStreamSynchronize(stream));
+    OK(api.cuMemcpyDtoH(words, device, bytes));
+    CHECK(counts_from(words, bytes, rounds + (unsigned)first));
+}
+
+CASE(ranks_leave_each_other_room,
+     "standin moving STANDIN_GPU_MIB=1024 OMPI_COMM_WORLD_LOCAL_SIZE=8") {
+    unsigned *words = start();
+    for (int round = 0; round < 20; round++)
+        round_trip(words, BYTES);
+    CHECK(umshim_counter("prefetches") > 0);
+    CHECK(bytes_on_gpu(words, BYTES) <= 32 * MIB);
+}
+
+CASE(a_kernel_may_name_it_too, "migrating") {
     unsigned *words = start();
     unsigned rounds = copy_until_sent(words);
     gpu_add_one(words, BYTES / sizeof *words, gpu_stream());
     CHECK(counts_from(words, BYTES, rounds + 1));
 }
 
-CASE(sending_does_not_wait_for_kernels_either, "migrating") {
+CASE(sending_does_not_wait_for_kernels, "migrating") {
     unsigned *words = start();
     CUstream stream = NULL;
     OK(api.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));

@@ -1,6 +1,8 @@
 #include "shim/offload/gomp/library.h"
 
+#include "cuda/memory.h"
 #include "shim/base/next.h"
+#include "shim/blocks/block_map.h"
 #include "shim/driver/session.h"
 
 #define ACC_DEVICE_NVIDIA 5
@@ -40,6 +42,14 @@ bool gomp_has_copy(const Site *site, Span span) {
     if (site->openmp)
         return gomp.omp_target_is_present((void *)span.start, site->device);
     return gomp.acc_is_present((void *)span.start, size_max(span_size(span), 1));
+}
+
+bool gomp_is_attached(const Site *site, uintptr_t holder) {
+    void *copy = site->openmp ? NULL : gomp.acc_deviceptr((void *)holder);
+    uintptr_t value = 0;
+    if (copy)
+        gomp.acc_memcpy_from_device(&value, copy, sizeof value);
+    return value && !block_map_find(value) && memory_type(value) == CU_MEMORYTYPE_DEVICE;
 }
 
 void gomp_set_up_thread(const Site *site) {

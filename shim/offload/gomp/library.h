@@ -65,6 +65,9 @@ bool gomp_openacc_site(int async, Site *site);
 
 bool gomp_has_copy(const Site *site, Span span);
 
+/* Whether the device copy of the pointer at `holder` is a device address. Only OpenACC can tell. */
+bool gomp_is_attached(const Site *site, uintptr_t holder);
+
 /* As any of its routines does on a thread that is new to it. */
 void gomp_set_up_thread(const Site *site);
 

@@ -11,7 +11,7 @@ static bool needs_copy(const Construct *construct, const Clause *clause) {
     if (construct->kind == CONSTRUCT_UPDATE)
         return clause->forced || clause->must_be_present;
     return clause->must_be_present || clause->kind == MAP_USE_DEVICE ||
-           clause->kind == MAP_USE_DEVICE_IF_PRESENT || clause->kind == MAP_IF_PRESENT ||
+           clause->kind == MAP_IF_PRESENT ||
            (clause->kind == MAP_ZERO_LENGTH && construct->kind == CONSTRUCT_COMPUTE);
 }
 
@@ -45,7 +45,17 @@ static bool pick_shared(const Clause *clause) {
     return share_reaches(clause->span.start) || share_reaches(clause->target);
 }
 
-/* An attach also finds the mapping that ends where it points. */
+/* The runtime's attach and use_device also find the mapping that ends where they point. */
+static bool ends_a_copy(const Construct *construct, uintptr_t pointer) {
+    Span before = {pointer - 1, pointer};
+    return construct->maps(construct, before) || gomp_has_copy(&construct->site, before);
+}
+
+static bool is_stranded(const Construct *construct, const Clause *clause) {
+    return share_in_place(construct, clause->span) &&
+           !(clause->kind == MAP_USE_DEVICE && ends_a_copy(construct, clause->span.start));
+}
+
 static bool pick_stranded_pointer(const Construct *construct, const Clauses *clauses,
                                   const Clause *pointer, const bool *in_place) {
     if (!block_map_find(pointer->target))
@@ -55,7 +65,8 @@ static bool pick_stranded_pointer(const Construct *construct, const Clauses *cla
     return is_in_list(clauses, pointer->target, in_place) ||
            (pointer->role == ROLE_ATTACH &&
             share_in_place(construct, (Span){pointer->target, pointer->target}) &&
-            !gomp_has_copy(&construct->site, (Span){pointer->target - 1, pointer->target}));
+            !ends_a_copy(construct, pointer->target) &&
+            !gomp_is_attached(&construct->site, pointer->span.start));
 }
 
 /* A struct's members keep their distances, so they stay together. */
@@ -72,9 +83,10 @@ static void pick_stranded(const Construct *construct, const Clauses *clauses, bo
         Clause clause = clause_at(clauses, i);
         in_place[i] = needs_copy(construct, &clause);
     }
-    for (size_t i = 0; i < clauses->count; i++)
-        if (in_place[i] && !share_in_place(construct, clause_at(clauses, i).span))
-            in_place[i] = false;
+    for (size_t i = 0; i < clauses->count; i++) {
+        Clause clause = clause_at(clauses, i);
+        in_place[i] = in_place[i] && is_stranded(construct, &clause);
+    }
     for (size_t i = 0; i < clauses->count; i++)
         if (clause_at(clauses, i).role == ROLE_STRUCT)
             pick_struct(clauses, i, in_place);

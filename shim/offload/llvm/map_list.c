@@ -58,7 +58,7 @@ static bool is_in_place(const Construct *construct, const MapEntry *entry) {
 static bool rewrite(Construct *construct, MapEntry *entry, bool holder_in_place) {
     bool attaches = entry->type & TARGET_ATTACH;
     if (is_in_place(construct, entry)) {
-        if (entry->type & TARGET_RETURN)
+        if (entry->type & TARGET_RETURN && share_is_on())
             share_hand_out((uintptr_t)entry->begin);
         share_data(construct,
                    &(SharedData){span_of(entry->begin, entry->size), entry->type & TARGET_TO,
