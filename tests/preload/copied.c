@@ -104,7 +104,7 @@ CASE(a_kernel_that_waits_for_the_host_does_not_stop_it, "migrating") {
     gate_open(gate);
 }
 
-CASE(a_small_upload_from_both_places_does_not_wait, "moving") {
+CASE(a_small_upload_from_both_places_does_not_wait, "standin moving") {
     unsigned *words = start();
     unsigned rounds = copy_until_sent(words);
     size_t bytes = 4 * MIB - 4 * KIB;
