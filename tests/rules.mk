@@ -28,7 +28,9 @@ $(T)/%.o: tests/%.c $(FLAGS_STAMP)
 HARNESS := $(addprefix $(T)/harness/,cases.o gpu.o whereabouts.o)
 PRELOAD_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/preload/*.c))
 $(PRELOAD_TESTS): %: %.o $(HARNESS) | $(STANDIN)
-	$(CC) $(CFLAGS) -o $@ $^ $(LINK_DRIVER)
+	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LINK_DRIVER)
+$(T)/preload/unharmed: VARIANT = -no-pie
+$(T)/preload/driver_generated: | $(T)/programs/data.lib.so
 
 # CUDA 13 refuses GCC 12's default, sm_35.
 OFFLOAD_ARCH ?= sm_80
@@ -80,11 +82,11 @@ TOOLCHAIN_PROGRAMS = $(filter $(T)/offload/openmp% %.omp,$(OFFLOAD_TESTS) $(OFFL
 endif
 
 P := $(T)/programs
-PROGRAMS := $(addprefix $(P)/,demo choose_device choose_device-by-library plugin_host operators \
+PROGRAMS := $(addprefix $(P)/,demo every_hook choose_device choose_device-by-library plugin_host operators \
 	operators-own operators.so) $(patsubst tests/%.c,$(T)/%.so,$(wildcard tests/programs/*.lib.c))
 
-$(P)/demo $(P)/choose_device $(P)/exchange.mpi: $(T)/harness/gpu.o | $(STANDIN)
-$(P)/demo $(P)/choose_device $(P)/exchange.mpi: LINK = $(LINK_DRIVER)
+$(P)/demo $(P)/choose_device $(P)/every_hook $(P)/exchange.mpi: $(T)/harness/gpu.o | $(STANDIN)
+$(P)/demo $(P)/choose_device $(P)/every_hook $(P)/exchange.mpi: LINK = $(LINK_DRIVER)
 $(P)/choose_device: $(P)/choose_device.lib.o
 $(P)/plugin_host: LINK = -rdynamic
 $(P)/exchange.mpi: private CC = mpicc
@@ -123,13 +125,35 @@ $(UNIT_TESTS): $(wildcard tests/unit/*) $(wildcard $(addsuffix *,$(sort $(dir $(
 checked-library:
 	$(MAKE) BUILD=$(BUILD)/checked MANAGED=$(MANAGED) CHECKED=1 all
 
+# ThreadSanitizer must be first to define the C library's functions, so here the library has other
+# names for its own. The cases are linked to those, and it hands over to the sanitizer's.
+.PHONY: sanitized-cases linked-cases
+sanitized-cases: $(STANDIN) $(P)/data.lib.so
+	$(MAKE) BUILD=$(BUILD)/sanitized MANAGED=$(MANAGED) CHECKED=1 LTO= CFLAGS='-O1 -g -fsanitize=thread' \
+		LINK_DRIVER='$(LINK_DRIVER)' linked-cases
+	ln -sfn ../tests/programs $(BUILD)/sanitized/programs
+
+RENAMED := $(shell sed -n 's/^NEXT(\(.*\))$$/\1/p' shim/base/next.def) mmap64 reallocarray
+$(BUILD)/libumshim-linked.so: $(call objects,$(LIBRARY_SOURCES)) $(JEMALLOC)
+	$(LD) -r -o $@.o $^
+	$(OBJCOPY) $(foreach name,$(RENAMED),--redefine-sym $(name)=__wrap_$(name)) $@.o
+	$(CC) $(CFLAGS) -shared -Wl,-Bsymbolic-functions,--version-script=shim/exports.map -o $@ $@.o
+
+$(BUILD)/preload/%: $(T)/preload/%.o $(HARNESS) $(BUILD)/libumshim-linked.so
+	@mkdir -p $(@D)
+	$(CC) $(RENAMED:%=-Wl,--wrap=%) -o $@ $(abspath $^) -l:libtsan_preinit.o -ltsan $(LINK_DRIVER)
+
+SANITIZED := $(shell grep -l 'CASE.*".*sanitized' tests/preload/*.c)
+linked-cases: $(SANITIZED:tests/%.c=$(BUILD)/%)
+.SECONDARY: $(SANITIZED:tests/%.c=$(T)/%.o)
+
 # What needs a compiler that is missing is skipped, and says so.
 if_present = $(if $(shell command -v $1),$2)
 TESTS = $(PRODUCT) checked-library $(PRELOAD_TESTS) $(PROGRAMS) $(call if_present,mpicc,$(P)/exchange.mpi) \
 	$(call if_present,$(FC),$(P)/api-f $(if $(HAVE_OFFLOAD),$(OFFLOAD_TESTS) $(OFFLOAD_PROGRAMS)))
 
 .PHONY: check check-gpu check-emulated test-programs gpu-programs demo lint
-test-programs: $(TESTS) $(STANDINS) $(UNIT_TESTS)
+test-programs: $(TESTS) sanitized-cases $(STANDINS) $(UNIT_TESTS)
 gpu-programs: $(TESTS) $(call if_present,$(NVCC),$(RUNTIME_TESTS))
 
 # ONLY=pattern picks tests by name. The sanitizers cannot cope with recent kernels' wide address

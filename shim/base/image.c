@@ -126,6 +126,16 @@ const char *image_needed(const Image *image, size_t index) {
     return NULL;
 }
 
+size_t image_large_objects(const Image *image, size_t bytes, uintptr_t *starts, size_t room) {
+    Table table = table_named(image, ".symtab", sizeof(Elf64_Sym));
+    const Elf64_Sym *symbols = table.entries;
+    size_t count = 0;
+    for (size_t i = 0; i < table.count && count < room; i++)
+        if (ELF64_ST_TYPE(symbols[i].st_info) == STT_OBJECT && symbols[i].st_size >= bytes)
+            starts[count++] = symbols[i].st_value;
+    return count;
+}
+
 static const char *function_in(const Image *image, const char *table_name, uintptr_t address) {
     Table table = table_named(image, table_name, sizeof(Elf64_Sym));
     const Elf64_Sym *symbols = table.entries;

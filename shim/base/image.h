@@ -34,5 +34,9 @@ const char *image_imports(const Image *image, const char *const *names);
 /* The libraries that the file links directly, by index; null past the last. */
 const char *image_needed(const Image *image, size_t index);
 
+/* Fills `starts` with the link-time addresses of variables of at least `bytes`. Returns how many.
+ */
+size_t image_large_objects(const Image *image, size_t bytes, uintptr_t *starts, size_t room);
+
 /* The name of the function at a link-time address, or null. */
 const char *image_function_at(const Image *image, uintptr_t address);

@@ -2,7 +2,7 @@
 
 #include "shim/base/log.h"
 
-enum { RECURSIVE = 1, MANY = 2, SPANS_WAITS = 4 };
+enum { MANY = 1 };
 
 static const struct {
     char name[16];
@@ -16,8 +16,6 @@ static const struct {
 static _Thread_local short held[RANK_COUNT];
 
 void rank_check_order(Rank rank) {
-    if (held[rank] && ranks[rank].traits & RECURSIVE)
-        return;
     for (Rank inner = rank + (ranks[rank].traits & MANY ? 1 : 0); inner < RANK_COUNT; inner++)
         if (held[inner])
             log_fatal("the lock %s is taken under %s", ranks[rank].name, ranks[inner].name);
@@ -34,7 +32,7 @@ void rank_check_held(Rank rank) {
 
 void rank_check_may_wait(void) {
     for (Rank rank = 0; rank < RANK_COUNT; rank++)
-        if (held[rank] && !(ranks[rank].traits & SPANS_WAITS))
+        if (held[rank])
             log_fatal("the lock %s is held across a wait for the GPU", ranks[rank].name);
 }
 

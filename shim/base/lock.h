@@ -19,8 +19,6 @@ typedef struct {
 
 #define LOCK_OF(name)                                                                              \
     { PTHREAD_MUTEX_INITIALIZER, RANK_##name }
-#define RECURSIVE_LOCK_OF(name)                                                                    \
-    { PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, RANK_##name }
 
 /* The checks. Call them directly for a lock that is not a plain mutex. */
 void rank_check_order(Rank rank);

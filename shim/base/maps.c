@@ -38,6 +38,24 @@ bool maps_read(void *to, uintptr_t from, size_t bytes) {
                             &(struct iovec){(void *)from, bytes}, 1, 0) == (ssize_t)bytes;
 }
 
+static bool find_protection(const Mapping *mapping, void *data) {
+    Mapping *page = data;
+    page->protection = mapping->protection;
+    return mapping->end <= page->start;
+}
+
+bool maps_overwrite(void *to, const void *from, size_t bytes) {
+    Mapping pages = {.start = align_down((uintptr_t)to, (size_t)getpagesize()),
+                     .protection = PROT_READ};
+    size_t size = (uintptr_t)to + bytes - pages.start;
+    maps_each(find_protection, &pages);
+    if (mprotect((void *)pages.start, size, pages.protection | PROT_WRITE))
+        return false;
+    memcpy(to, from, bytes);
+    mprotect((void *)pages.start, size, pages.protection);
+    return true;
+}
+
 bool maps_any_present(int page_table, uintptr_t start, size_t bytes) {
     uint64_t entries[512];
     size_t page = (size_t)getpagesize();

@@ -16,6 +16,9 @@ void maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data);
 /* Copies from an address that may not be readable. */
 bool maps_read(void *to, uintptr_t from, size_t bytes);
 
+/* Writes to private pages that may be read-only. Other threads must not be doing so nearby. */
+bool maps_overwrite(void *to, const void *from, size_t bytes);
+
 #define MAPS_PAGE_TABLE "/proc/self/pagemap"
 
 /* Whether the CPU has any of these pages mapped, up to 2 MiB. `page_table` is that file, open. */

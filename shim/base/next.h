@@ -15,7 +15,7 @@ int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)
 int __cxa_atexit(void (*handler)(void *), void *argument, void *dso);
 
 typedef struct {
-#define NEXT(name) __typeof__(name) *name;
+#define NEXT(name) __typeof__(name) *_Atomic name;
 #include "shim/base/next.def"
 #undef NEXT
 } Next;

@@ -15,7 +15,7 @@ typedef enum {
 enum { WANT_AUTO, WANT_OFF }; /* The kinds follow, and are known by their names. */
 enum { START_AUTO, START_EAGER, START_LAZY };
 enum { PREFETCH_FIRST, PREFETCH_ALWAYS, PREFETCH_NEVER };
-enum { REACH_ON, REACH_OFF };
+enum { REACH_ON, REACH_OFF, REACH_ALL };
 enum { OPENACC_AUTO, OPENACC_SHARE, OPENACC_COPY };
 enum { OUTPUT_OFF, OUTPUT_TEXT, OUTPUT_JSON };
 typedef enum { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO } LogLevel;

@@ -2,15 +2,14 @@
 
 #include "cuda/driver.h"
 #include "shim/base/lock.h"
+#include "shim/base/maps.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 CUresult token_register(void **token, unsigned flags) {
     size_t page = (size_t)getpagesize();
-    /* Shared, so that the kernel never joins it to a neighbour that a launch may name. */
-    *token = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (*token == MAP_FAILED)
+    if (!(*token = maps_create(page, 0)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult error = cu.host_register(*token, page, flags);
     if (error)

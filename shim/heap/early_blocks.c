@@ -40,7 +40,7 @@ void early_blocks_register(void) {
     IF_CHECKED(rank_count(RANK_EARLY_BLOCKS, 1));
     for (Block *block = NULL; (block = next_early_block());) {
         next.madvise(block->base, block->size, MADV_HUGEPAGE);
-        Fallback why = source_register(block_span(block), false);
+        Fallback why = source_register(block_span(block), false, true);
         blocks_lock();
         if (why) {
             block->refused = true;

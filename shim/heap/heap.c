@@ -12,12 +12,13 @@
 #include "shim/heap/quarantine.h"
 #include "shim/kinds/choice.h"
 #include "shim/observe/profile.h"
+#include "shim/process/libraries.h"
 #include "shim/process/objects.h"
 
 /* libstdc++'s emergency pool would make every C++ program set up an arena. */
 static bool is_emergency_pool(const void *caller) {
     Object object;
-    return objects_find(caller, &object) && starts_with(file_name(object.path), "libstdc++");
+    return objects_find(caller, &object) && library_is(object.path, LIBRARY_CXX_RUNTIME);
 }
 
 static Fallback screen(const Request *request, const void *caller) {

@@ -44,11 +44,11 @@ static size_t charged_size(const BlockMemory *memory) {
     return memory->size + operations_of(memory->kind)->spare_bytes;
 }
 
-static Fallback obtain(BlockMemory *memory) {
+static Fallback obtain(BlockMemory *memory, bool limited) {
     CUcontext context = session_context();
     if (!context)
         return session_running() ? FALLBACK_EXIT : FALLBACK_DRIVER_ERROR;
-    Fallback why = budget_charge(memory->kind, charged_size(memory));
+    Fallback why = budget_charge(memory->kind, charged_size(memory), limited);
     if (why)
         return why;
 
@@ -82,9 +82,10 @@ static bool relinquish(const BlockMemory *memory) {
     return !error;
 }
 
-Fallback source_register(Span span, bool read_only) {
+Fallback source_register(Span span, bool read_only, bool limited) {
     return obtain(&(BlockMemory){(char *)span.start, span_size(span), MEMORY_IN_PLACE,
-                                 .read_only = read_only});
+                                 .read_only = read_only},
+                  limited);
 }
 
 bool source_unregister(Span span) {
@@ -93,7 +94,7 @@ bool source_unregister(Span span) {
 
 static Fallback make_memory(BlockMemory *made) {
     if (kind_is(made->kind, DRIVER_OWNED))
-        return obtain(made);
+        return obtain(made, true);
     made->base = maps_create(made->size, GRANULE);
     if (!made->base)
         return FALLBACK_NO_MEMORY;
@@ -101,7 +102,7 @@ static Fallback make_memory(BlockMemory *made) {
         return FALLBACK_NONE;
     /* Every page is about to be locked, so huge ones cost no memory, and halve the time. */
     next.madvise(made->base, made->size, MADV_HUGEPAGE);
-    Fallback why = obtain(made);
+    Fallback why = obtain(made, true);
     if (why)
         munmap(made->base, made->size);
     return why;

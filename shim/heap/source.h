@@ -14,7 +14,7 @@ BlockMemory source_withdraw(Block *block);
 void source_release(const BlockMemory *memory);
 
 /* Page-locks memory that exists already, or undoes that. */
-Fallback source_register(Span span, bool read_only);
+Fallback source_register(Span span, bool read_only, bool limited);
 bool source_unregister(Span span);
 
 /* Changes the kind, or the size, that a block is counted as. Needs the block list's lock. */

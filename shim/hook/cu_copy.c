@@ -2,17 +2,19 @@
 #include "shim/blocks/block_map.h"
 #include "shim/driver/contexts.h"
 #include "shim/hook/driver_hook.h"
+#include "shim/hostmem/batches.h"
 #include "shim/hostmem/copies.h"
+#include "shim/hostmem/reach.h"
 #include "shim/hostmem/static_copies.h"
 #include "shim/observe/profile.h"
 #include "shim/placement/copied.h"
 #include "shim/process/objects.h"
 
-#define PLAIN default_stream, false
-#define ASYNC STREAM_MEANT(stream), true
+#define PLAIN default_stream, false, CALLER()
+#define ASYNC STREAM_MEANT(stream), true, CALLER()
 
-/* Which side a call declares to be host memory. */
-typedef enum { HOST_NEITHER, HOST_SOURCE, HOST_DESTINATION, HOST_EITHER } HostSide;
+/* Which side a call declares to be host memory. The other may be an array. */
+typedef enum { HOST_NEITHER, HOST_SOURCE, HOST_DESTINATION, HOST_EITHER, WITH_ARRAY } HostSide;
 
 /* Readies the host's side of a large copy, if `other` is device memory. Returns whether the driver
  * must be told which parts of it are on the GPU. */
@@ -27,29 +29,31 @@ static bool prepare_operand(CUstream stream, Span host, uintptr_t other) {
            kind_is(block->kind, DEMAND_PAGED);
 }
 
-static Linear begin_linear(CUstream stream, bool async, HostSide side, uintptr_t to, uintptr_t from,
-                           size_t bytes, const void *caller) {
+static Linear begin_linear(CUstream stream, bool async, const void *caller, HostSide side,
+                           uintptr_t to, uintptr_t from, size_t bytes) {
     if (UNLIKELY(profile_enabled) && objects_role(caller) == CODE_OFFLOAD && side != HOST_NEITHER)
         profile_offload_copy(side == HOST_SOURCE ? from : to, bytes);
     uint64_t began = clock_now();
     int saved_errno = errno;
     bool partly_on_gpu =
-        bytes >= COPIED_LEAST_BYTES &&
+        bytes >= COPIED_LEAST_BYTES && !(side & WITH_ARRAY) &&
         ((side & HOST_SOURCE && prepare_operand(stream, (Span){from, from + bytes}, to)) ||
          (side & HOST_DESTINATION && prepare_operand(stream, (Span){to, to + bytes}, from)));
     errno = saved_errno;
-    return (Linear){transfer_begin(stream, async),
+    return (Linear){transfer_begin(stream, async, caller),
                     to,
                     from,
                     .remaining = bytes,
                     .host_source = side & HOST_SOURCE,
+                    .to_is_offset = side == (HOST_SOURCE | WITH_ARRAY),
+                    .from_is_offset = side == (HOST_DESTINATION | WITH_ARRAY),
                     .partly_on_gpu = partly_on_gpu,
                     .began = began};
 }
 
 #define LINEAR_BODY(timing, side, piece_arguments)                                                 \
     {                                                                                              \
-        Linear piece = begin_linear(timing, side, to, from, bytes, CALLER());                      \
+        Linear piece = begin_linear(timing, side, to, from, bytes);                                \
         while (linear_next(&piece))                                                                \
             piece.transfer.result =                                                                \
                 piece.on_gpu ? linear_copy_on_gpu(&piece) : original piece_arguments;              \
@@ -73,10 +77,10 @@ POINTER_COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, HOST_SOURCE)
 POINTER_COPY(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, HOST_DESTINATION)
 POINTER_COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, HOST_NEITHER)
 
-LINEAR_COPY(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, HOST_SOURCE,
+LINEAR_COPY(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, HOST_SOURCE | WITH_ARRAY,
             (CUarray array, size_t to, CUdeviceptr from, size_t bytes), (array, to, from, bytes),
             (array, piece.to, piece.from, piece.bytes))
-LINEAR_COPY(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, HOST_DESTINATION,
+LINEAR_COPY(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, HOST_DESTINATION | WITH_ARRAY,
             (CUdeviceptr to, CUarray array, size_t from, size_t bytes), (to, array, from, bytes),
             (piece.to, array, piece.from, piece.bytes))
 LINEAR_COPY(cuMemcpyPeer, cuMemcpyPeerAsync, HOST_NEITHER,
@@ -112,15 +116,19 @@ static CUresult issue_2d(const Shaped *copy, const CUDA_MEMCPY3D *part) {
     return ((ShapedCall *)copy->original)(&flat, copy->transfer.stream);
 }
 
-static CUresult copy_3d(Transfer transfer, void *original, const CUDA_MEMCPY3D *copy) {
-    return shaped_copy(&(Shaped){transfer, issue_3d, original}, copy);
+static CUresult copy_3d(Transfer transfer, void *original, const CUDA_MEMCPY3D *whole) {
+    Shaped copy = {transfer, issue_3d, original};
+    copy.transfer.result = whole ? shaped_copy(&copy, *whole) : issue_3d(&copy, NULL);
+    return transfer_finish(&copy.transfer);
 }
 
-static CUresult copy_2d(Transfer transfer, void *original, const CUDA_MEMCPY2D *copy) {
-    if (!copy)
+static CUresult copy_2d(Transfer transfer, void *original, const CUDA_MEMCPY2D *whole) {
+    if (!whole)
         return copy_3d(transfer, original, NULL);
-    CUDA_MEMCPY3D deep = {deepen(copy->from), deepen(copy->to), copy->width, copy->height, 1};
-    return shaped_copy(&(Shaped){transfer, issue_2d, original}, &deep);
+    Shaped copy = {transfer, issue_2d, original};
+    shaped_copy(&copy, (CUDA_MEMCPY3D){deepen(whole->from), deepen(whole->to), whole->width,
+                                       whole->height, 1});
+    return transfer_finish(&copy.transfer);
 }
 
 #define SHAPED_COPY(plain, async, Description, function)                                           \
@@ -139,33 +147,15 @@ DRIVER_HOOKS(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy))
     return copy_2d(transfer_begin(PLAIN), original, copy);
 }
 
-static void note_batch(Transfer *transfer, const CUdeviceptr *to, const CUdeviceptr *from,
-                       const size_t *sizes, size_t count) {
-    for (size_t i = 0; to && from && sizes && i < count; i++) {
-        transfer_whole_operand(transfer, (Span){to[i], to[i] + sizes[i]});
-        transfer_whole_operand(transfer, (Span){from[i], from[i] + sizes[i]});
-    }
-}
-
-/* With an array on the other side these count elements, not bytes, so the span is a least one. */
-static void note_3d_batch(Transfer *transfer, const CUDA_MEMCPY3D_BATCH_OP *copies, size_t count) {
-    for (size_t i = 0; copies && i < 2 * count; i++) {
-        const CUDA_MEMCPY3D_BATCH_OP *copy = &copies[i / 2];
-        const CUmemcpy3DOperand *side = i % 2 ? &copy->to : &copy->from;
-        size_t extent = shaped_extent(copy->width, copy->height, copy->depth,
-                                      size_max(side->row_length, copy->width),
-                                      size_max(side->layer_height, copy->height));
-        if (side->type == CU_MEMCPY_OPERAND_TYPE_POINTER)
-            transfer_whole_operand(transfer, (Span){side->pointer, side->pointer + extent});
-    }
-}
-
-#define BATCH_COPY(name, parameters, arguments, note, note_arguments)                              \
+#define BATCH_COPY(name, parameters, arguments, kind, operands)                                    \
     DRIVER_HOOKS(name, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                        \
                  (UNPARENTHESIZE arguments, stream)) {                                             \
         Transfer transfer = transfer_begin(ASYNC);                                                 \
-        note(&transfer, UNPARENTHESIZE note_arguments);                                            \
-        transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
+        do                                                                                         \
+            transfer.result = kind##_is_whole(&transfer, UNPARENTHESIZE operands)                  \
+                                  ? original(UNPARENTHESIZE arguments, stream)                     \
+                                  : kind##_copy_apart(&transfer, UNPARENTHESIZE operands);         \
+        while (transfer_was_overtaken(&transfer, transfer.result));                                \
         return transfer_finish(&transfer);                                                         \
     }
 
@@ -174,43 +164,62 @@ static void note_3d_batch(Transfer *transfer, const CUDA_MEMCPY3D_BATCH_OP *copi
         CUmemcpyAttributes *attributes, size_t *firsts, size_t attribute_count
 
 BATCH_COPY(cuMemcpyBatchAsync, (BATCH_PARAMETERS, size_t *failed),
-           (to, from, sizes, count, attributes, firsts, attribute_count, failed), note_batch,
+           (to, from, sizes, count, attributes, firsts, attribute_count, failed), batch,
            (to, from, sizes, count))
 BATCH_COPY(cuMemcpyBatchAsync_v2, (BATCH_PARAMETERS),
-           (to, from, sizes, count, attributes, firsts, attribute_count), note_batch,
+           (to, from, sizes, count, attributes, firsts, attribute_count), batch,
            (to, from, sizes, count))
 BATCH_COPY(cuMemcpy3DBatchAsync,
            (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, size_t *failed, uint64_t flags),
-           (count, copies, failed, flags), note_3d_batch, (copies, count))
+           (count, copies, failed, flags), batch_3d, (copies, count))
 BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, uint64_t flags),
-           (count, copies, flags), note_3d_batch, (copies, count))
+           (count, copies, flags), batch_3d, (copies, count))
+
+/* As for a copy, the plain forms ignore the stream. */
+static CUresult issue_line_fill(const Shaped *fill, const CUDA_MEMCPY3D *part) {
+    return ((CUresult(*)(CUdeviceptr, uint32_t, size_t, CUstream))fill->original)(
+        part->to.device, fill->value, part->width / fill->element_size, fill->transfer.stream);
+}
+
+static CUresult issue_sheet_fill(const Shaped *fill, const CUDA_MEMCPY3D *part) {
+    return ((CUresult(*)(CUdeviceptr, size_t, uint32_t, size_t, size_t, CUstream))fill->original)(
+        part->to.device, part->to.pitch, fill->value, part->width / fill->element_size,
+        part->height, fill->transfer.stream);
+}
 
 /* The driver refuses to fill pageable memory, so an async fill has no such meaning to keep. */
-#define FILL(plain, async, parameters, arguments, bytes)                                           \
-    DRIVER_HOOKS(plain, _ptds, parameters, arguments) {                                            \
-        Transfer transfer = transfer_begin(PLAIN);                                                 \
-        transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
-        transfer.result = original arguments;                                                      \
-        return transfer_finish(&transfer);                                                         \
-    }                                                                                              \
-    DRIVER_HOOKS(async, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                       \
-                 (UNPARENTHESIZE arguments, stream)) {                                             \
-        Transfer transfer = transfer_begin(ASYNC);                                                 \
-        transfer_whole_operand(&transfer, (Span){to, to + (bytes)});                               \
-        contexts_note(transfer.stream);                                                            \
-        transfer.must_wait = false;                                                                \
-        transfer.result = original(UNPARENTHESIZE arguments, stream);                              \
-        return transfer_finish(&transfer);                                                         \
+static CUresult run_fill(Shaped fill, CUdeviceptr to, size_t pitch, size_t width, size_t height) {
+    CUmemcpy3DSide side = {.type = CU_MEMORYTYPE_DEVICE, .device = to, .pitch = pitch};
+    shaped_copy(
+        &fill,
+        (CUDA_MEMCPY3D){{.type = CU_MEMORYTYPE_ARRAY}, side, width * fill.element_size, height, 1});
+    if (fill.transfer.async) {
+        contexts_note(fill.transfer.stream);
+        fill.transfer.must_wait = false;
     }
+    return transfer_finish(&fill.transfer);
+}
+
+#define FILL_BODY(timing, issue, shape)                                                            \
+    {                                                                                              \
+        return run_fill((Shaped){transfer_begin(timing), issue, original, value, sizeof value},    \
+                        UNPARENTHESIZE shape);                                                     \
+    }
+
+#define FILL(plain, async, parameters, arguments, issue, shape)                                    \
+    DRIVER_HOOKS(plain, _ptds, parameters, arguments)                                              \
+    FILL_BODY(PLAIN, issue, shape)                                                                 \
+    DRIVER_HOOKS(async, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                       \
+                 (UNPARENTHESIZE arguments, stream))                                               \
+    FILL_BODY(ASYNC, issue, shape)
 
 #define FILLS(bits)                                                                                \
     FILL(cuMemsetD##bits##_v2, cuMemsetD##bits##Async,                                             \
          (CUdeviceptr to, uint##bits##_t value, size_t count), (to, value, count),                 \
-         count * sizeof value)                                                                     \
+         issue_line_fill, (to, 0, count, 1))                                                       \
     FILL(cuMemsetD2D##bits##_v2, cuMemsetD2D##bits##Async,                                         \
          (CUdeviceptr to, size_t pitch, uint##bits##_t value, size_t width, size_t height),        \
-         (to, pitch, value, width, height),                                                        \
-         shaped_extent(width * sizeof value, height, 1, pitch, 0))
+         (to, pitch, value, width, height), issue_sheet_fill, (to, pitch, width, height))
 
 FILLS(8)
 FILLS(16)

@@ -16,8 +16,8 @@
         Launch launch;                                                                             \
         launch_begin(&launch, STREAM_MEANT(stream), CALLER());                                     \
         prepare;                                                                                   \
-        return launch_end(&launch,                                                                 \
-                          YIELDING((launch_submit(), launch_submitted(original arguments))));      \
+        return launch_end(&launch, YIELDING((launch_submit(&launch),                               \
+                                             launch_submitted(&launch, original arguments))));     \
     }
 
 DRIVER_HOOKS(cuLaunchKernel, _ptsz, (SHAPE_PARAMETERS, void **extra), (SHAPE_ARGUMENTS, extra))

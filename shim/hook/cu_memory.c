@@ -1,59 +1,29 @@
 /* Registration, pointer queries, and device allocations. */
-#include "cuda/driver.h"
-#include "shim/base/guard.h"
-#include "shim/blocks/block_map.h"
-#include "shim/driver/token.h"
-#include "shim/heap/heap.h"
 #include "shim/hook/driver_hook.h"
-#include "shim/hostmem/host_ranges.h"
 #include "shim/hostmem/queries.h"
+#include "shim/hostmem/reach.h"
+#include "shim/hostmem/registrations.h"
 #include "shim/offload/device_pool.h"
 #include "shim/placement/requests.h"
 #include "shim/process/objects.h"
 
 DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags),
              (start, bytes, flags)) {
-    Span span = span_of(start, bytes);
-    Block *block = block_map_find(span.start);
-    if (block)
-        heap_register_early_blocks();
-    if (block ? kind_is(block->kind, GPU_VISIBLE) : host_ranges_cover(span)) {
-        CUresult result = program_ranges_emulate(span, flags);
-        if (!result)
-            requests_pin(span, false);
-        return result;
-    }
-    /* Keeps other threads' launches from opening a window in between. */
-    bool locked = session_running();
-    if (locked)
-        host_ranges_lock();
-    host_ranges_close(span);
-    CUresult result = original(start, bytes, flags);
+    CUresult result = registrations_add(original, span_of(start, bytes), flags);
     if (!result)
-        program_ranges_note(span);
-    if (locked)
-        host_ranges_unlock();
+        requests_pin(span_of(start, bytes), false);
     return result;
 }
 
-/* The driver's call waits for the context, and programs count on that before they free. */
 DRIVER_HOOK(cuMemHostUnregister, (void *start), (start)) {
-    Registration registration;
-    if (!program_ranges_at((uintptr_t)start, &registration))
-        return original((void *)queries_prepare((uintptr_t)start).asked);
-    if (registration.token && registration.span.start != (uintptr_t)start)
-        return CUDA_ERROR_INVALID_VALUE;
-    CUresult result = registration.token ? token_unregister(registration.token) : original(start);
-    if (!result)
-        program_ranges_remove(&registration);
-    return result;
+    return registrations_remove(original, (uintptr_t)start);
 }
 
 DRIVER_HOOKS(cuMemHostGetDevicePointer, _v2, (CUdeviceptr * pointer, void *host, unsigned flags),
              (pointer, host, flags)) {
     Query query;
     CUresult result = CUDA_SUCCESS;
-    UNTIL_NO_WINDOW_OPENS {
+    UNTIL_NO_RANGE_OPENS {
         query = queries_prepare((uintptr_t)host);
         result = original(pointer, (void *)query.asked, flags);
     }
@@ -64,7 +34,7 @@ DRIVER_HOOKS(cuMemHostGetDevicePointer, _v2, (CUdeviceptr * pointer, void *host,
 
 DRIVER_HOOK(cuMemHostGetFlags, (unsigned *flags, void *host), (flags, host)) {
     CUresult result = CUDA_SUCCESS;
-    UNTIL_NO_WINDOW_OPENS
+    UNTIL_NO_RANGE_OPENS
         result = original(flags, (void *)queries_prepare((uintptr_t)host).asked);
     return result;
 }
@@ -73,7 +43,7 @@ DRIVER_HOOK(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr poin
             (value, attribute, pointer)) {
     Query query;
     CUresult result = CUDA_SUCCESS;
-    UNTIL_NO_WINDOW_OPENS {
+    UNTIL_NO_RANGE_OPENS {
         query = queries_begin(pointer);
         result = original(value, attribute, query.asked);
         queries_end(&query);
@@ -88,7 +58,7 @@ DRIVER_HOOK(cuPointerGetAttributes,
             (count, attributes, values, pointer)) {
     Query query;
     CUresult result = CUDA_SUCCESS;
-    UNTIL_NO_WINDOW_OPENS {
+    UNTIL_NO_RANGE_OPENS {
         query = queries_begin(pointer);
         result = original(count, attributes, values, query.asked);
         queries_end(&query);

@@ -8,7 +8,7 @@
 
 DECLARE_HOOK(CUresult, cuInit, (unsigned flags), true);
 CUresult cuInit(unsigned flags) {
-    __typeof__(cuInit) *original = hook_original(&cuInit_hook, NULL);
+    __typeof__(cuInit) *original = hook_driver_original(&cuInit_hook);
     if (!original)
         return CUDA_ERROR_NOT_INITIALIZED;
     bool by_program = process_active && !guard_depth;
@@ -44,7 +44,7 @@ static CUresult substitute(CUresult result, const char *name, void **function, i
 DECLARE_HOOK(CUresult, cuGetProcAddress,
              (const char *name, void **function, int version, uint64_t flags), true);
 CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
-    __typeof__(cuGetProcAddress) *original = hook_original(&cuGetProcAddress_hook, NULL);
+    __typeof__(cuGetProcAddress) *original = hook_driver_original(&cuGetProcAddress_hook);
     return original ? substitute(original(name, function, version, flags), name, function, version)
                     : CUDA_ERROR_NOT_INITIALIZED;
 }
@@ -53,7 +53,7 @@ DECLARE_HOOK(CUresult, cuGetProcAddress_v2,
              (const char *name, void **function, int version, uint64_t flags, int *status), true);
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
                              int *status) {
-    __typeof__(cuGetProcAddress_v2) *original = hook_original(&cuGetProcAddress_v2_hook, NULL);
+    __typeof__(cuGetProcAddress_v2) *original = hook_driver_original(&cuGetProcAddress_v2_hook);
     return original ? substitute(original(name, function, version, flags, status), name, function,
                                  version)
                     : CUDA_ERROR_NOT_INITIALIZED;

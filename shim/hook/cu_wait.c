@@ -3,6 +3,7 @@
 #include "shim/driver/host_time.h"
 #include "shim/driver/submission.h"
 #include "shim/hook/driver_hook.h"
+#include "shim/hostmem/kernel_use.h"
 #include "shim/launch/callbacks.h"
 #include "shim/process/objects.h"
 
@@ -41,7 +42,7 @@ DRIVER_HOOK(cuCtxSynchronize_v2, (CUcontext context), (context)) {
 
 DECLARE_HOOK(CUresult, cuCtxSynchronize, (void), true);
 CUresult cuCtxSynchronize(void) {
-    __typeof__(cuCtxSynchronize) *original = hook_original(&cuCtxSynchronize_hook, NULL);
+    __typeof__(cuCtxSynchronize) *original = hook_driver_original(&cuCtxSynchronize_hook);
     if (!original)
         return CUDA_ERROR_NOT_INITIALIZED;
     return session_running() ? driver_hook_end(WAITING(original())) : original();
@@ -57,7 +58,7 @@ static CUresult queued(CUresult result, Callback *wrapped) {
 DRIVER_HOOKS(cuStreamAddCallback, _ptsz,
              (CUstream stream, CUstreamCallback callback, void *data, unsigned flags),
              (stream, callback, data, flags)) {
-    bool follows_region = reach_host_named && objects_role(CALLER()) == CODE_OFFLOAD;
+    bool follows_region = kernels_use_host && objects_role(CALLER()) == CODE_OFFLOAD;
     Callback *wrapped = callback && (follows_region || callbacks_need_wrapping())
                             ? callbacks_wrap((Callback){NULL, callback, data})
                             : NULL;

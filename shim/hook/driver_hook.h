@@ -41,7 +41,7 @@ static inline CUresult driver_hook_end(CUresult result) {
     DECLARE_HOOK(CUresult, name, parameters, true);                                                \
     DRIVER_BODY(body, parameters);                                                                 \
     CUresult name parameters {                                                                     \
-        __typeof__(name) *original = hook_original(&name##_hook, NULL);                            \
+        __typeof__(name) *original = hook_driver_original(&name##_hook);                           \
         if (UNLIKELY(!original))                                                                   \
             return CUDA_ERROR_NOT_INITIALIZED;                                                     \
         if (UNLIKELY(!session_running()))                                                          \

@@ -21,5 +21,5 @@ static inline bool gomp_hook_applies(const void *original) {
     DECLARE_HOOK(void, name, (void), false);                                                       \
     void name(void) {                                                                              \
         data_regions_close();                                                                      \
-        ((void (*)(void))hook_required_original(&name##_hook, CALLER()))();                        \
+        ((void (*)(void))hook_original(&name##_hook, CALLER()))();                                 \
     }

@@ -1,11 +1,28 @@
 /* OpenMP's target constructs, as GCC calls them. */
 #include "shim/hook/gomp_hook.h"
+#include "shim/offload/gomp/requirement.h"
 
 #define TASK_HAS_DEPENDENCES 8
 
-static bool is_wanted(GompConstruct *construct, int device) {
-    return construct_is_candidate(construct) &&
-           gomp_runtime.openmp_site(device, &construct->base.site);
+/* With everything shared, a data construct has no more to do than it has on the host. */
+static bool is_wanted(GompConstruct *construct, int *device) {
+    bool on_gpu = gomp_runtime.openmp_site(*device, &construct->base.site);
+    if (!share_is_total())
+        return on_gpu;
+    bool names_gpu = (unsigned)construct->base.site.device < (unsigned)gomp.omp_get_num_devices();
+    on_gpu = names_gpu && construct->base.kind == CONSTRUCT_COMPUTE &&
+             requirement_allows_gpu(&construct->given) && on_gpu;
+    if (names_gpu && !on_gpu)
+        *device = GOMP_ON_HOST;
+    return on_gpu;
+}
+
+GOMP_PROCEDURE(GOMP_offload_register_ver,
+               (unsigned version, void *const *host_table, int type, void *image),
+               (version, host_table, type, image)) {
+    if (type == ACC_DEVICE_NVIDIA)
+        requirement_take_over(version, host_table, image);
+    original(version, host_table, type, image);
 }
 
 /* The tasks that come first may set its pointers or map its data. */
@@ -21,7 +38,7 @@ GOMP_PROCEDURE(GOMP_target_ext,
                 void **depend, void **launch),
                (device, function, CLAUSE_ARGUMENTS, flags, depend, launch)) {
     GompConstruct construct = construct_of(CONSTRUCT_COMPUTE, (Clauses){CLAUSE_ARGUMENTS});
-    if (is_wanted(&construct, device))
+    if (is_wanted(&construct, &device))
         prepare_after(&construct, depend);
     original(device, function, SPREAD(construct.kept), flags, depend, launch);
     construct_finish(&construct);
@@ -30,10 +47,10 @@ GOMP_PROCEDURE(GOMP_target_ext,
 DECLARE_HOOK(void, GOMP_target_data_ext, (int device, CLAUSE_PARAMETERS), false);
 void GOMP_target_data_ext(int device, CLAUSE_PARAMETERS) {
     __typeof__(GOMP_target_data_ext) *original =
-        hook_required_original(&GOMP_target_data_ext_hook, CALLER());
+        hook_original(&GOMP_target_data_ext_hook, CALLER());
     GompConstruct construct = construct_of(CONSTRUCT_REGION, (Clauses){CLAUSE_ARGUMENTS});
     data_regions_open();
-    if (gomp_hook_applies(original) && is_wanted(&construct, device))
+    if (gomp_hook_applies(original) && is_wanted(&construct, &device))
         construct_prepare(&construct);
     original(device, SPREAD(construct.kept));
     construct_finish(&construct);
@@ -81,7 +98,7 @@ static void run_data_construct(DataTask *task, void **depend) {
     GOMP_PROCEDURE(name, (int device, CLAUSE_PARAMETERS, unsigned flags, void **depend),           \
                    (device, CLAUSE_ARGUMENTS, flags, depend)) {                                    \
         DataTask task = {construct_of(kind, (Clauses){CLAUSE_ARGUMENTS}), original, flags};        \
-        if (is_wanted(&task.construct, device))                                                    \
+        if (is_wanted(&task.construct, &device))                                                   \
             run_data_construct(&task, depend);                                                     \
         else                                                                                       \
             original(device, CLAUSE_ARGUMENTS, flags, depend);                                     \

@@ -15,23 +15,9 @@ static void *loaded_driver(void) {
     return driver;
 }
 
-void *hook_find_original(const char *name, const void *caller) {
-    process_init();
-    Guard guard = guard_enter();
-    void *original = next_symbol(RTLD_NEXT, name);
-    Object object;
-    /* A library that was opened locally has its dependencies in its own scope only. */
-    if (!original && objects_find(caller, &object) && *object.path) {
-        void *library = next_loaded(object.path);
-        original = library ? next_symbol(library, name) : NULL;
-    }
-    dlerror();
-    guard_leave(guard);
-    return objects_is_shim(original) ? NULL : original;
-}
-
 /* Another preload may come next, but it can hand over only to a driver in the global scope. */
-static void *find_in_driver(const char *name) {
+void *hook_resolve_in_driver(Hook *hook) {
+    const char *name = hook->name;
     process_init();
     Guard guard = guard_enter();
     void *own = loaded_driver() ? next_symbol(driver, name) : NULL;
@@ -39,20 +25,19 @@ static void *find_in_driver(const char *name) {
     void *original = global ? next_symbol(RTLD_NEXT, name) : own;
     dlerror();
     guard_leave(guard);
-    return original;
-}
-
-void *hook_resolve(Hook *hook, const void *caller) {
-    void *original =
-        hook->of_driver ? find_in_driver(hook->name) : hook_find_original(hook->name, caller);
     hook->original = original;
     return original;
 }
 
-void *hook_required_original(Hook *hook, const void *caller) {
-    void *original = hook_original(hook, caller);
+void *hook_resolve(Hook *hook, const void *caller) {
+    process_init();
+    bool first = !hook->bindings;
+    void *original = bindings_resolve(&hook->bindings, hook->name, caller);
+    Object object;
     if (!original)
         log_fatal("%s was called, but no loaded library defines it", hook->name);
+    if (first && objects_find(original, &object) && objects_is_permanent(&object))
+        hook->original = original;
     return original;
 }
 

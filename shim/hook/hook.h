@@ -2,14 +2,15 @@
  * Defining one exports it and enters it in the table that dlsym and cuGetProcAddress consult. */
 #pragma once
 
-#include "shim/base/common.h"
+#include "shim/hook/bindings.h"
 
 typedef struct {
     const char *name;
     void *replacement;
-    void *_Atomic original;
+    void *_Atomic original;  /* if it is the same for every caller, and for good */
     void *_Atomic in_driver; /* the same, unless another preload comes between */
     bool of_driver;
+    Bindings bindings; /* otherwise */
 } Hook;
 
 /* The linker gathers them. */
@@ -25,18 +26,20 @@ extern HIDDEN Hook __start_umshim_hooks[], __stop_umshim_hooks[];
     __attribute__((section("umshim_hooks"), used, aligned(8))) static Hook name##_hook = {         \
         #name, name, NULL, NULL, of_driver}
 
-/* The definition that the code at `caller` would have been bound to, or null. */
-void *hook_find_original(const char *name, const void *caller);
-
+void *hook_resolve_in_driver(Hook *hook);
 void *hook_resolve(Hook *hook, const void *caller);
 
+/* The driver's function, or null. */
+static inline void *hook_driver_original(Hook *hook) {
+    void *original = RELAXED_LOAD(&hook->original);
+    return LIKELY(original) ? original : hook_resolve_in_driver(hook);
+}
+
+/* Another library's, which a program cannot be running without. */
 static inline void *hook_original(Hook *hook, const void *caller) {
     void *original = RELAXED_LOAD(&hook->original);
     return LIKELY(original) ? original : hook_resolve(hook, caller);
 }
-
-/* For a function that a program cannot be running without. */
-void *hook_required_original(Hook *hook, const void *caller);
 
 /* The hook on a function that the driver has handed out, or else that function. */
 void *hook_substitute(void *function);

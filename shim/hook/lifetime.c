@@ -11,6 +11,7 @@
 #include "shim/fork/stacks.h"
 #include "shim/heap/source.h"
 #include "shim/hook/process.h"
+#include "shim/process/libraries.h"
 #include "shim/process/objects.h"
 
 #include <sys/wait.h>
@@ -140,7 +141,7 @@ EXPORT int __cxa_atexit(void (*handler)(void *), void *argument, void *dso) {
     Object object;
     bool of_driver = process_active && objects_role(handler) == CODE_DRIVER &&
                      objects_find(handler, &object) &&
-                     starts_with(file_name(object.path), "libcuda.");
+                     library_is(object.path, LIBRARY_DRIVER_ITSELF);
     ExitHandler *wrapped = of_driver ? next.malloc(sizeof *wrapped) : NULL;
     if (!wrapped)
         return next.__cxa_atexit(handler, argument, dso);

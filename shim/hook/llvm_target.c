@@ -12,6 +12,35 @@ static bool applies(const void *original) {
 #define LLVM_PROCEDURE(name, parameters, arguments)                                                \
     OFFLOAD_ENTRY(applies, void, , name, parameters, arguments)
 
+#define REQUIRES_SHARED_MEMORY 8
+#define ENTRY_OF_REQUIREMENTS 16
+
+/* Up to clang 18. */
+LLVM_PROCEDURE(__tgt_register_requires, (int64_t requirements), (requirements)) {
+    if (requirements & REQUIRES_SHARED_MEMORY)
+        unified_begin(&llvm_runtime);
+    original(requirements);
+}
+
+typedef struct {
+    void *address, *name;
+    size_t size;
+    int32_t flags, data;
+} OffloadEntry;
+
+typedef struct {
+    int32_t image_count;
+    void *images;
+    const OffloadEntry *entries, *entries_end;
+} OffloadBinary;
+
+LLVM_PROCEDURE(__tgt_register_lib, (OffloadBinary * binary), (binary)) {
+    for (const OffloadEntry *each = binary->entries; each + 1 <= binary->entries_end; each++)
+        if (each->flags == ENTRY_OF_REQUIREMENTS && each->data & REQUIRES_SHARED_MEMORY)
+            unified_begin(&llvm_runtime);
+    original(binary);
+}
+
 /* While a construct waits, its thread may run a task that has another. Returns the outer one. */
 static LlvmConstruct *begin(LlvmConstruct *construct, int64_t device) {
     construct->kept = construct->given;

@@ -1,12 +1,12 @@
 /* dlsym, dlopen and dlclose. The CUDA runtimes find the driver's functions through dlsym alone. */
 #include "shim/base/guard.h"
 #include "shim/base/next.h"
-#include "shim/hook/deepbind.h"
+#include "shim/hook/glibc_direct.h"
 #include "shim/hook/hook.h"
 #include "shim/hook/process.h"
-#include "shim/hostmem/host_ranges.h"
 #include "shim/process/loader_lock.h"
 #include "shim/process/objects.h"
+#include "shim/process/replacements.h"
 
 /* loader_entry.S jumps to what these return. */
 void *loader_route_dlsym(void *handle, const char *name, const void *caller);
@@ -38,7 +38,7 @@ static void *find_unless_only_ours(void *handle, const char *name) {
 
 static void *find_in_driver(void *handle, const char *name) {
     Hook *hook = hook_named(name);
-    hook_original(hook, NULL);
+    hook_driver_original(hook);
     hook_substitute(NULL); /* Its look-ups must not come after the program's, for dlerror's sake. */
     void *volatile found = next.dlsym(handle, name);
     if (found == hook->replacement)
@@ -69,23 +69,30 @@ static bool is_handed_over_to(Hook *hook, const void *caller) {
     Object object;
     return objects_is_tool(caller) ||
            (objects_find(caller, &object) &&
-            span_holds(object.span, (uintptr_t)hook_original(hook, NULL)));
+            span_holds(object.span, (uintptr_t)hook_driver_original(hook)));
+}
+
+static void *find_allocator_function(void *handle, const char *name) {
+    return glibc_direct_substitute(next.dlsym(handle, name));
 }
 
 void *loader_route_dlsym(void *handle, const char *name, const void *caller) {
     process_init();
+    bool has_handle = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+    if (has_handle && name && process_active && glibc_direct_replaces(name))
+        return find_allocator_function;
     Hook *hook = hook_named(name);
     if (!hook)
         return mistakes_shim_for_driver(handle, name) ? (void *)find_after_shim
                                                       : (void *)next.dlsym;
-    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
+    if (has_handle) {
         if (!hook->of_driver)
             return find_unless_only_ours;
         return is_handed_over_to(hook, caller) ? (void *)next.dlsym : (void *)find_in_driver;
     }
     /* The shim exports the name whether or not anything stands behind it. */
-    bool only_ours =
-        !hook_original(hook, caller) && objects_is_shim(next_symbol(RTLD_DEFAULT, name));
+    void *original = hook->of_driver ? hook_driver_original(hook) : bindings_find(name, caller);
+    bool only_ours = !original && objects_is_shim(next_symbol(RTLD_DEFAULT, name));
     return only_ours ? (void *)find_nothing : (void *)next.dlsym;
 }
 
@@ -95,13 +102,12 @@ void *loader_route_dlopen(const char *path, int flags, const void *caller) {
     if (!guard_depth)
         loader_lock_note_open();
     if (flags & RTLD_DEEPBIND && process_active)
-        deepbind_redirect_glibc();
+        glibc_direct_redirect();
+    replacements_before_open();
     return next.dlopen;
 }
 
 EXPORT int dlclose(void *handle) {
     next_resolve();
-    int result = next.dlclose(handle);
-    host_ranges_expire_unloaded();
-    return result;
+    return bindings_close(handle);
 }

@@ -17,7 +17,7 @@ static inline bool offload_hook_applies(Runtime *runtime, const void *original) 
     DECLARE_HOOK(result, name, parameters, false);                                                 \
     static result name##_body(UNPARENTHESIZE parameters, __typeof__(name) *original);              \
     result name parameters {                                                                       \
-        __typeof__(name) *original = hook_required_original(&name##_hook, CALLER());               \
+        __typeof__(name) *original = hook_original(&name##_hook, CALLER());                        \
         give applies(original) ? name##_body(UNPARENTHESIZE arguments, original)                   \
                                : original arguments;                                               \
     }                                                                                              \

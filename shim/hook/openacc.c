@@ -24,8 +24,7 @@ static bool runs_on_device(int flags) {
 /* C cannot pass a variadic list on, so the waits are made here, ahead of the construct. */
 static void wait_for_queues(int flags, int async, int count, va_list *queues, const void *caller) {
     static Hook wait_hook = {.name = "GOACC_wait"};
-    void (*wait)(int async, int count, ...) =
-        count ? hook_required_original(&wait_hook, caller) : NULL;
+    void (*wait)(int async, int count, ...) = count ? hook_original(&wait_hook, caller) : NULL;
     for (int i = 0; i < count; i++) {
         int queue = va_arg(*queues, int);
         if (runs_on_device(flags))
@@ -34,7 +33,7 @@ static void wait_for_queues(int flags, int async, int count, va_list *queues, co
 }
 
 static void begin(GompConstruct *construct, const void *original, int flags, int async) {
-    if (runs_on_device(flags) && gomp_hook_applies(original) && construct_is_candidate(construct) &&
+    if (runs_on_device(flags) && gomp_hook_applies(original) &&
         gomp_openacc_site(async, &construct->base.site))
         construct_prepare(construct);
 }
@@ -66,7 +65,7 @@ DECLARE_HOOK(void, GOACC_parallel_keyed,
              (int flags, void (*function)(void *), CLAUSE_PARAMETERS, ...), false);
 void GOACC_parallel_keyed(int flags, void (*function)(void *), CLAUSE_PARAMETERS, ...) {
     __typeof__(GOACC_parallel_keyed) *original =
-        hook_required_original(&GOACC_parallel_keyed_hook, CALLER());
+        hook_original(&GOACC_parallel_keyed_hook, CALLER());
     unsigned words[TAIL_WORDS] = {0};
     va_list tail;
     va_start(tail, kinds);
@@ -81,8 +80,7 @@ void GOACC_parallel_keyed(int flags, void (*function)(void *), CLAUSE_PARAMETERS
 
 DECLARE_HOOK(void, GOACC_data_start, (int flags, CLAUSE_PARAMETERS), false);
 void GOACC_data_start(int flags, CLAUSE_PARAMETERS) {
-    __typeof__(GOACC_data_start) *original =
-        hook_required_original(&GOACC_data_start_hook, CALLER());
+    __typeof__(GOACC_data_start) *original = hook_original(&GOACC_data_start_hook, CALLER());
     GompConstruct construct = construct_of(CONSTRUCT_REGION, (Clauses){CLAUSE_ARGUMENTS});
     data_regions_open();
     begin(&construct, original, flags, ASYNC_NONE);
@@ -104,7 +102,7 @@ static void run_data_construct(DataCall *original, GompConstruct construct, int 
     DECLARE_HOOK(void, name, (int flags, CLAUSE_PARAMETERS, int async, int wait_count, ...),       \
                  false);                                                                           \
     void name(int flags, CLAUSE_PARAMETERS, int async, int wait_count, ...) {                      \
-        DataCall *original = hook_required_original(&name##_hook, CALLER());                       \
+        DataCall *original = hook_original(&name##_hook, CALLER());                                \
         va_list queues;                                                                            \
         va_start(queues, wait_count);                                                              \
         wait_for_queues(flags, async, wait_count, &queues, CALLER());                              \

@@ -1,5 +1,4 @@
 /* OpenACC's data routines. libgomp's Fortran forms call these. */
-#include "shim/blocks/block_map.h"
 #include "shim/driver/fence.h"
 #include "shim/hook/gomp_hook.h"
 #include "shim/offload/presence.h"
@@ -8,7 +7,7 @@
 static bool absorbed(ConstructKind kind, void *address, size_t size, unsigned short map,
                      int async) {
     GompConstruct construct = construct_of(kind, (Clauses){1, &address, &size, &map});
-    if (!construct_is_candidate(&construct) || !gomp_openacc_site(async, &construct.base.site))
+    if (!gomp_openacc_site(async, &construct.base.site))
         return false;
     gomp_set_up_thread(&construct.base.site);
     construct_prepare(&construct);
@@ -67,14 +66,15 @@ POINTER_ROUTINES(acc_detach, CONSTRUCT_EXIT, MAP_DETACH)
 POINTER_ROUTINES(acc_detach_finalize, CONSTRUCT_EXIT, MAP_DETACH | MAP_FORCE)
 
 static bool is_reached(const void *address, int async, Site *site) {
-    if (!block_map_find((uintptr_t)address) || !gomp_openacc_site(async, site))
+    if (!gomp_openacc_site(async, site) || !share_reaches((uintptr_t)address))
         return false;
     gomp_set_up_thread(site);
-    return share_reaches((uintptr_t)address);
+    return true;
 }
 
 static bool is_shared(const void *address, Site *site) {
-    return share_is_on() && is_reached(address, ASYNC_NONE, site);
+    return share_is_on() && is_reached(address, ASYNC_NONE, site) &&
+           share_covers((uintptr_t)address);
 }
 
 GOMP_FUNCTION(int, acc_is_present, (void *host, size_t bytes), (host, bytes)) {

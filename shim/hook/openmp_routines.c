@@ -1,10 +1,12 @@
 /* OpenMP's device memory routines, in either runtime. */
-#include "shim/blocks/block_map.h"
 #include "shim/hook/offload_hook.h"
+#include "shim/hostmem/reach.h"
 #include "shim/offload/gomp/library.h"
 #include "shim/offload/llvm/library.h"
 #include "shim/offload/presence.h"
 #include "shim/offload/share.h"
+
+#include <stdlib.h>
 
 #define INITIAL_DEVICE (-1) /* in a construct this is the default one */
 
@@ -18,20 +20,22 @@ static const Runtime *runtime_of(const void *original) {
     OFFLOAD_ENTRY(runtime_of, result, return, name, parameters, arguments)
 
 static bool is_reached(const void *original, const void *address, int device, Site *site) {
-    return block_map_find((uintptr_t)address) && device != INITIAL_DEVICE &&
-           runtime_of(original)->openmp_site(device, site) && share_reaches((uintptr_t)address);
+    return device != INITIAL_DEVICE && runtime_of(original)->openmp_site(device, site) &&
+           share_reaches((uintptr_t)address);
 }
 
 static bool is_shared(const void *original, const void *address, int device) {
     Site site;
-    return share_is_on() && is_reached(original, address, device, &site);
+    return share_is_total() || (share_is_on() && is_reached(original, address, device, &site) &&
+                                share_covers((uintptr_t)address));
 }
 
 ROUTINE(int, omp_target_is_present, (const void *host, int device), (host, device)) {
     Site site;
-    return share_is_on() && is_reached(original, host, device, &site)
-               ? presence_holds(&site, span_of(host, 1))
-               : original(host, device);
+    if (!is_shared(original, host, device))
+        return original(host, device);
+    return share_is_total() || (runtime_of(original)->openmp_site(device, &site) &&
+                                presence_holds(&site, span_of(host, 1)));
 }
 
 ROUTINE(int, omp_target_is_accessible, (const void *host, size_t bytes, int device),
@@ -57,7 +61,28 @@ ROUTINE(int, omp_target_associate_ptr,
 /* A device address in the shim's memory is a host address. */
 static int device_holding(const void *original, const void *address, int device) {
     Site site;
-    return is_reached(original, address, device, &site) ? site.runtime->host_device() : device;
+    bool on_host = share_is_total() || is_reached(original, address, device, &site);
+    return on_host ? runtime_of(original)->host_device() : device;
+}
+
+/* With unified shared memory the host may use what these allocate. */
+static bool allocates_on_host(const void *original) {
+    Site site;
+    const Runtime *runtime = runtime_of(original);
+    return runtime == unified_runtime &&
+           (share_is_total() ||
+            (runtime->openmp_site(0, &site) && reach_is_possible() && !session.gpus.can.pageable));
+}
+
+ROUTINE(void *, omp_target_alloc, (size_t bytes, int device), (bytes, device)) {
+    return allocates_on_host(original) && bytes ? malloc(bytes) : original(bytes, device);
+}
+
+OFFLOAD_ENTRY(runtime_of, void, , omp_target_free, (void *memory, int device), (memory, device)) {
+    if (allocates_on_host(original))
+        free(memory);
+    else
+        original(memory, device);
 }
 
 /* A routine whose last parameters are its devices, and its async form, which adds dependences. */

@@ -19,8 +19,7 @@ NOINLINE static void *new_slowly(size_t size, uintptr_t second, uintptr_t third,
         if (!pointer)
             pointer = aligned ? next.memalign(alignment, size) : next.malloc(size);
     }
-    return pointer ? pointer
-                   : ((Operator *)hook_required_original(hook, caller))(size, second, third);
+    return pointer ? pointer : ((Operator *)hook_original(hook, caller))(size, second, third);
 }
 
 NOINLINE static void delete_slowly(void *pointer, uintptr_t second, uintptr_t third, Hook *hook,
@@ -29,7 +28,7 @@ NOINLINE static void delete_slowly(void *pointer, uintptr_t second, uintptr_t th
     if (process_operators_standard)
         free(pointer);
     else
-        ((Operator *)hook_required_original(hook, caller))((uintptr_t)pointer, second, third);
+        ((Operator *)hook_original(hook, caller))((uintptr_t)pointer, second, third);
 }
 
 #define NEW(name, aligned)                                                                         \

@@ -5,7 +5,8 @@
 #include "shim/base/next.h"
 #include "shim/driver/session.h"
 #include "shim/fork/fork.h"
-#include "shim/hostmem/address_kind.h"
+#include "shim/hostmem/address.h"
+#include "shim/hostmem/small_heap.h"
 #include "shim/observe/output.h"
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
@@ -49,6 +50,8 @@ static void read_settings(void) {
     profile_enabled = option(OPTION_STATS) != OUTPUT_OFF || trace_enabled();
     if (profile_enabled)
         output_init();
+    if (option(OPTION_REACH) != REACH_OFF)
+        small_heap_take_below(option(OPTION_THRESHOLD));
     process_operators_standard =
         process_realloc == realloc && replacements_operators_are_standard();
     /* Every registration comes through the shim's hook, which calls this first. */

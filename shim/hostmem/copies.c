@@ -2,7 +2,6 @@
 
 #include "cuda/driver.h"
 #include "cuda/memory.h"
-#include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/capture.h"
@@ -11,34 +10,60 @@
 #include "shim/driver/host_time.h"
 #include "shim/driver/submission.h"
 #include "shim/heap/heap.h"
-#include "shim/hostmem/host_ranges.h"
-#include "shim/hostmem/program_ranges.h"
-#include "shim/hostmem/reach.h"
+#include "shim/hostmem/bounce.h"
+#include "shim/hostmem/kernel_use.h"
+#include "shim/hostmem/ranges.h"
+#include "shim/hostmem/table.h"
 #include "shim/migrating/loans.h"
 #include "shim/observe/counters.h"
+#include "shim/process/objects.h"
 
-/* The driver stages a small pageable upload at once, without waiting for the stream's earlier
- * work, which may itself be waiting for the host. From 4 MiB it blocks. */
-#define ALWAYS_BOUNCED (64 * KIB)
-#define MOST_BOUNCED (4 * MIB)
+/* Smaller copies of ordinary memory by a runtime are mostly of its own tables. */
+#define COUNTED_FROM (64 * KIB)
 
 static bool is_registered_by_program(Span span) {
     Registration own;
-    return program_ranges_find(span, &own) && span_contains(own.span, span);
+    return table_find_registration(span, &own) && span_contains(own.span, span);
 }
 
-Transfer transfer_begin(CUstream stream, bool async) {
-    return (Transfer){.stream = stream, .async = async, .openings = host_ranges_begin_copy()};
+Transfer transfer_begin(CUstream stream, bool async, const void *caller) {
+    ranges_drop_stale();
+    return (Transfer){stream, async, objects_role(caller) == CODE_OFFLOAD, .claims = table_claims};
 }
 
-/* After a call of the driver's. If another thread has just opened a window, that call may have been
- * left running, or been refused for crossing its edge. Returns whether to make it again. */
-static bool was_overtaken(Transfer *transfer, CUresult result) {
-    size_t openings = host_ranges_openings();
-    bool changed = openings != transfer->openings;
-    transfer->openings = openings;
-    transfer->must_wait |= changed;
-    return changed && result == CUDA_ERROR_INVALID_VALUE;
+bool transfer_was_overtaken(Transfer *transfer, CUresult result) {
+    size_t claims = table_claims;
+    bool overtaken = false;
+    for (size_t i = 0; claims != transfer->claims && i < transfer->outside_count; i++)
+        overtaken |= table_touches(transfer->outside[i]);
+    transfer->claims = claims;
+    transfer->outside_count = 0;
+    transfer->must_wait |= overtaken;
+    return overtaken && result == CUDA_ERROR_INVALID_VALUE;
+}
+
+static void note_outside(Transfer *transfer, Span span) {
+    Span *last = &transfer->outside[COUNT_OF(transfer->outside) - 1];
+    if (transfer->outside_count < COUNT_OF(transfer->outside))
+        transfer->outside[transfer->outside_count++] = span;
+    else
+        *last = (Span){size_min(last->start, span.start), size_max(last->end, span.end)};
+}
+
+/* How many of the first bytes of `span` are all in one range, or all in none. */
+static size_t run_in_table(Transfer *transfer, Span span, bool *inside) {
+    if (!transfer->uses_ranges && table_touches(span)) {
+        ranges_begin_use();
+        transfer->uses_ranges = true;
+    }
+    Range range;
+    bool found = transfer->uses_ranges && table_find_range(span, &range);
+    *inside = found && range.span.start <= span.start;
+    if (found)
+        span.end = size_min(span.end, *inside ? range.span.end : range.span.start);
+    if (!*inside)
+        note_outside(transfer, span);
+    return span_size(span);
 }
 
 size_t transfer_operand(Transfer *transfer, Span span) {
@@ -55,45 +80,49 @@ size_t transfer_operand(Transfer *transfer, Span span) {
     }
     bool ours = block && kind_is(block->kind, GPU_VISIBLE);
     size_t run = ours ? size_min(span.end, block_span(block).end) - span.start
-                      : host_ranges_run(span, &ours);
+                      : run_in_table(transfer, span, &ours);
     if (!ours)
         return run;
     bool overlaps = transfer->async && is_registered_by_program(span);
     if (overlaps || !block)
         contexts_note(transfer->stream);
     transfer->must_wait |= !overlaps;
-    counter_add(COUNTER_COPIED_BYTES, run);
+    if (block || !transfer->by_runtime || span_size(span) >= COUNTED_FROM)
+        counter_add(COUNTER_COPIED_BYTES, run);
     return run;
 }
 
-void transfer_whole_operand(Transfer *transfer, Span span) {
-    if (transfer_operand(transfer, span) < span_size(span))
-        host_ranges_close(span);
-}
-
 CUresult transfer_finish(Transfer *transfer) {
-    was_overtaken(transfer, transfer->result);
+    transfer_was_overtaken(transfer, transfer->result);
+    bounce_return(transfer->bounce);
     if (!transfer->result && transfer->must_wait && !capture_holds(transfer->stream))
         transfer->result = fence_wait_for_stream(transfer->stream);
     if (transfer->must_wait || !transfer->async)
         submission_note_wait();
     if (transfer->submitting)
         submission_end();
-    host_ranges_end_copy();
+    if (transfer->uses_ranges)
+        ranges_end_use();
     return transfer->result;
 }
 
-/* Hands the driver a pageable copy of the source, unless an earlier kernel may be writing it. */
-static void consider_bounce(Linear *copy) {
-    Transfer *transfer = &copy->transfer;
-    if (!transfer->async || !transfer->must_wait || !copy->host_source || reach_host_named ||
-        copy->bytes != copy->remaining || copy->bytes >= MOST_BOUNCED || block_map_find(copy->to) ||
-        capture_holds(transfer->stream) ||
-        (copy->bytes > ALWAYS_BOUNCED && fence_stream_idle(transfer->stream)))
-        return;
-    copy->bounce = next.malloc(copy->bytes);
-    if (copy->bounce)
-        copy->from = (uintptr_t)memcpy(copy->bounce, (const void *)copy->from, copy->bytes);
+/* Before the operands are noted, since the driver will not see this one. What a runtime uploads
+ * from ordinary memory has a device copy, so kernels do not write it. */
+static bool bounces(Transfer *transfer, Span source, size_t bytes, uintptr_t to) {
+    Block *block = transfer->async ? block_map_find(source.start) : NULL;
+    if (block)
+        heap_register_early_blocks();
+    bool ours =
+        block ? kind_is(block->kind, GPU_VISIBLE) : transfer->async && table_touches(source);
+    if (!ours || is_registered_by_program(source) || block_map_find(to))
+        return false;
+    transfer->bounce =
+        bounce_take(bytes, transfer->stream, kernels_use_host && (block || !transfer->by_runtime));
+    if (transfer->bounce && block) {
+        transfer_operand(transfer, source); /* Inside a submission, a touch does not wait. */
+        transfer->must_wait = false;
+    }
+    return transfer->bounce != NULL;
 }
 
 /* A copy between host buffers is complete on return, even when the program has registered both. */
@@ -120,7 +149,7 @@ CUresult linear_copy_on_gpu(const Linear *copy) {
 bool linear_next(Linear *copy) {
     Transfer *transfer = &copy->transfer;
     bool first = !copy->begun;
-    if (!first && !was_overtaken(transfer, transfer->result)) {
+    if (!first && !transfer_was_overtaken(transfer, transfer->result)) {
         copy->remaining -= copy->bytes;
         if (transfer->result || !copy->remaining)
             return false;
@@ -128,11 +157,15 @@ bool linear_next(Linear *copy) {
         copy->from += copy->bytes;
     }
     copy->begun = true;
-    copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->remaining});
-    copy->bytes = transfer_operand(transfer, (Span){copy->from, copy->from + copy->bytes});
-    if (first)
-        consider_bounce(copy);
-    if (copy->partly_on_gpu && !copy->bounce)
+    copy->bytes = copy->remaining;
+    Span source = {copy->from, copy->from + copy->bytes};
+    if (first && copy->host_source && bounces(transfer, source, copy->bytes, copy->to))
+        copy->from = (uintptr_t)memcpy(transfer->bounce, (const void *)copy->from, copy->bytes);
+    if (!copy->to_is_offset)
+        copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->bytes});
+    if (!copy->from_is_offset)
+        copy->bytes = transfer_operand(transfer, (Span){copy->from, copy->from + copy->bytes});
+    if (copy->partly_on_gpu && !transfer->bounce)
         cut_at_residency(copy);
     if (!transfer->must_wait)
         transfer->must_wait =
@@ -141,12 +174,17 @@ bool linear_next(Linear *copy) {
 }
 
 CUresult linear_finish(Linear *copy) {
-    if (copy->bounce)
-        copy->transfer.must_wait = host_ranges_touch(span_of(copy->bounce, copy->bytes));
     CUresult result = transfer_finish(&copy->transfer);
-    next.free(copy->bounce);
     host_time_leave_out(copy->began);
     return result;
+}
+
+CUresult linear_copy_apart(Transfer *transfer, uintptr_t to, uintptr_t from, size_t bytes) {
+    Linear piece = {*transfer, to, from, .remaining = bytes};
+    while (linear_next(&piece))
+        piece.transfer.result = linear_copy_on_gpu(&piece);
+    *transfer = piece.transfer;
+    return transfer->result;
 }
 
 size_t shaped_extent(size_t width, size_t height, size_t depth, size_t pitch, size_t layer_rows) {
@@ -179,7 +217,7 @@ static CUresult copy_part(Shaped *copy, CUDA_MEMCPY3D part) {
     size_t run = size_min(side_run(copy, &part, part.to), side_run(copy, &part, part.from));
     if (run == SIZE_MAX) {
         CUresult result = copy->issue(copy, &part);
-        return was_overtaken(&copy->transfer, result) ? copy_part(copy, part) : result;
+        return transfer_was_overtaken(&copy->transfer, result) ? copy_part(copy, part) : result;
     }
 
     CUDA_MEMCPY3D rest = part;
@@ -209,7 +247,29 @@ static CUresult copy_part(Shaped *copy, CUDA_MEMCPY3D part) {
     return error;
 }
 
-CUresult shaped_copy(Shaped *copy, const CUDA_MEMCPY3D *whole) {
-    copy->transfer.result = whole ? copy_part(copy, *whole) : copy->issue(copy, NULL);
-    return transfer_finish(&copy->transfer);
+/* The rows are packed, since a column of a large array is small. */
+static void bounce_rows(Transfer *transfer, CUDA_MEMCPY3D *copy) {
+    CUmemcpy3DSide from = copy->from;
+    bool valid = from.pitch >= copy->width && (copy->depth == 1 || from.height >= copy->height);
+    if (from.type == CU_MEMORYTYPE_ARRAY || from.type == CU_MEMORYTYPE_DEVICE || !valid)
+        return;
+    rebase(&from);
+    const char *rows = (const char *)*side_address(&from);
+    size_t extent = shaped_extent(copy->width, copy->height, copy->depth, from.pitch, from.height);
+    uintptr_t to = copy->to.type == CU_MEMORYTYPE_ARRAY ? 0 : *side_address(&copy->to);
+    if (!bounces(transfer, span_of(rows, extent), copy->width * copy->height * copy->depth, to))
+        return;
+    char *packed = transfer->bounce;
+    for (size_t z = 0; z < copy->depth; z++)
+        for (size_t y = 0; y < copy->height; y++)
+            packed = mempcpy(packed, rows + (z * from.height + y) * from.pitch, copy->width);
+    from.pitch = copy->width;
+    from.height = copy->height;
+    *side_address(&from) = (uintptr_t)transfer->bounce;
+    copy->from = from;
+}
+
+CUresult shaped_copy(Shaped *copy, CUDA_MEMCPY3D whole) {
+    bounce_rows(&copy->transfer, &whole);
+    return copy->transfer.result = copy_part(copy, whole);
 }

@@ -3,15 +3,14 @@
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
 #include "shim/driver/submission.h"
-#include "shim/hostmem/host_ranges.h"
 
 Query queries_prepare(uintptr_t address) {
     Span byte = {address, address + 1};
     Block *block = block_map_find(address);
     Registration registration;
-    if ((!block || !kind_is(block->kind, GPU_VISIBLE)) && !host_ranges_touch(byte))
+    if ((!block || !kind_is(block->kind, GPU_VISIBLE)) && !table_touches(byte))
         return (Query){address, address};
-    if (!program_ranges_find(byte, &registration))
+    if (!table_find_registration(byte, &registration))
         return (Query){address, (CUdeviceptr)queries_prepare};
     return registration.token ? (Query){address, (CUdeviceptr)registration.token, registration.span}
                               : (Query){address, address};

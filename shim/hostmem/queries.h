@@ -3,7 +3,7 @@
  * What an offload runtime hands out in place of a device address answers as managed memory. */
 #pragma once
 
-#include "shim/hostmem/program_ranges.h"
+#include "shim/hostmem/table.h"
 
 typedef struct {
     uintptr_t address;
@@ -15,6 +15,10 @@ typedef struct {
 } Query;
 
 Query queries_prepare(uintptr_t address);
+
+/* Repeats a statement until no range has been claimed during it. */
+#define UNTIL_NO_RANGE_OPENS                                                                       \
+    for (size_t seen = SIZE_MAX, now = 0; (now = table_claims) != seen; seen = now)
 
 /* Bracket the driver's call, during which a piece that it is asked about must stay mapped. */
 Query queries_begin(uintptr_t address);

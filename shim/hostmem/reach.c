@@ -1,28 +1,39 @@
 #include "shim/hostmem/reach.h"
 
 #include "cuda/memory.h"
-#include "shim/base/guard.h"
 #include "shim/base/log.h"
-#include "shim/base/units.h"
+#include "shim/base/next.h"
 #include "shim/blocks/allocation.h"
+#include "shim/blocks/block_map.h"
+#include "shim/blocks/residency.h"
+#include "shim/driver/capture.h"
 #include "shim/driver/events.h"
-#include "shim/driver/fence.h"
-#include "shim/hostmem/address_kind.h"
-#include "shim/hostmem/host_ranges.h"
-#include "shim/observe/counters.h"
-
-#include <sched.h>
-#include <unistd.h>
+#include "shim/driver/session.h"
+#include "shim/hostmem/address.h"
+#include "shim/hostmem/kernel_use.h"
+#include "shim/hostmem/ranges.h"
+#include "shim/hostmem/small_heap.h"
+#include "shim/hostmem/table.h"
+#include "shim/kinds/budget.h"
 
 #define DEVICE_CACHE_BITS 10
-/* Heap windows grow by this much, so that few are needed. */
-#define HEAP_TILE MIB
-/* What may be leftover bytes in a struct must not lock, and so populate, more than this. */
-#define MOST_ON_A_GUESS (256 * MIB)
-/* A kernel may be waiting for the host, so a launch never waits for it without bound. */
-#define LAUNCH_PATIENCE SECOND
 
-atomic_bool reach_host_named;
+/* Registering static data makes all of it resident, and most of a Fortran program's may never be
+ * used. More than this needs a good sign, and more than this share of the limit a pointer into it.
+ */
+#define SMALL_SEGMENT (16 * MIB)
+#define SHARE_FOR_A_SEGMENT 4
+#define NEIGHBOURHOOD (128 * KIB)
+
+/* An array of numbers must cost a region little. */
+#define MOST_SCANNED (4 * KIB)
+#define MOST_MISSES 8
+
+_Atomic Need reach_need;
+atomic_size_t reach_heap_bytes;
+
+static atomic_size_t signs; /* that call for more than has been covered */
+static atomic_size_t covered_after;
 
 /* Granules of device memory, each with the generation in which it was seen. */
 static _Atomic uint64_t device_granules[1 << DEVICE_CACHE_BITS];
@@ -37,155 +48,218 @@ ON_EVENT(context_gone, (CUcontext context)) {
     reach_forget_device_memory();
 }
 
-/* The driver knows a window too, which may be stale, too short, or closing in another thread. So
- * both questions are asked under the lock. */
-static bool is_known_without_window(uintptr_t address) {
-    if (LIKELY(!host_ranges_openings()))
-        return true;
-    host_ranges_lock();
-    bool known = !host_ranges_touch((Span){address, address + 1}) && memory_type(address);
-    host_ranges_unlock();
-    return known;
-}
-
 Reachability reach_of(uintptr_t address) {
     uint64_t granule = address >> GRANULE_SHIFT;
-    uint64_t entry = granule << 32 | RELAXED_LOAD(&device_generation);
+    uint64_t seen = granule << 32 | RELAXED_LOAD(&device_generation);
     _Atomic uint64_t *slot = &device_granules[hash_word(granule, DEVICE_CACHE_BITS)];
-    if (RELAXED_LOAD(slot) == entry)
+    if (RELAXED_LOAD(slot) == seen)
         return IN_DEVICE_MEMORY;
+    Entry entry = table_entry_at(address);
+    if (entry != ENTRY_NONE)
+        return entry == ENTRY_PROGRAMS ? IN_PINNED_MEMORY : IN_REACHED_MEMORY;
     int type = memory_type(address);
     if (type != CU_MEMORYTYPE_DEVICE)
-        return type && is_known_without_window(address) ? IN_PINNED_MEMORY : IN_ORDINARY_MEMORY;
-    RELAXED_STORE(slot, entry);
+        return type && !table_touches((Span){address, address + 1}) ? IN_PINNED_MEMORY
+                                                                    : IN_OTHER_MEMORY;
+    RELAXED_STORE(slot, seen);
     return IN_DEVICE_MEMORY;
 }
 
-static Span around(uintptr_t address, size_t distance, size_t alignment) {
-    return (Span){align_down(address - size_min(address, distance), alignment),
-                  align_up(address + distance + 1, alignment)};
+void reach_raise(Need need) {
+    for (Need known = reach_need; known < need;)
+        if (atomic_compare_exchange_weak(&reach_need, &known, need))
+            break;
 }
 
-/* What must be registered. The ends of the object are unknown, but a small block is shorter than
- * the threshold, a stack object lies above the running frame, and static data is taken whole. */
-static Span needed_span(Region region, uintptr_t address) {
-    size_t page = (size_t)getpagesize();
-    size_t threshold = size_min(size_max(option(OPTION_THRESHOLD), page), GIB);
+static bool registers(void) {
+    return option(OPTION_REACH) != REACH_OFF && session.gpus.can.same_pointer &&
+           !session.gpus.can.pageable;
+}
+
+bool reach_is_possible(void) {
+    return registers() || session.gpus.can.pageable;
+}
+
+static size_t cover(Span span) {
+    size_t added = ranges_cover(span);
+    if (!added)
+        return 0;
+    counter_add(COUNTER_REACHES, 1);
+    counter_add(COUNTER_REACHED_BYTES, added);
+    LOG_ONCE(LOG_INFO, "kernels are handed host memory, so small, static and stack data are "
+                       "registered in place, where kernels read them across the link");
+    return added;
+}
+
+static bool is_touched(uintptr_t address) {
+    unsigned char resident = 0;
+    return !mincore((void *)align_down(address, (size_t)getpagesize()), 1, &resident) &&
+           resident & 1;
+}
+
+/* A doubtful word in a large segment may still point to a small object there. */
+static Need need_for_static(Segment *segment, uintptr_t word, bool reached, bool convincing) {
+    bool is_large = span_size(segment->span) > SMALL_SEGMENT && !segment->named;
+    if (is_large && segment->writable && !convincing)
+        convincing = address_starts_array(word) || (!reached && is_touched(word));
+    if (is_large && !convincing) {
+        Span around = {align_down(word, NEIGHBOURHOOD),
+                       align_up(word + NEIGHBOURHOOD, NEIGHBOURHOOD)};
+        if (!reached && registers())
+            cover(span_common(segment->span, around));
+    } else if (!reached || !segment->named) {
+        segment->named = true;
+        signs++;
+    }
+    return convincing ? NEED_CERTAIN : NEED_LIKELY;
+}
+
+bool reach_word(uintptr_t word, Reachability where, WordRole role) {
+    bool reached = where == IN_REACHED_MEMORY;
+    bool convincing =
+        role == WORD_POINTER || (role == WORD_ARGUMENT && word > ADDRESS_LARGEST_COUNT);
+    Need need = convincing ? NEED_CERTAIN : NEED_LIKELY;
+    int saved_errno = errno;
+    Segment *segment = address_segment_at(word);
+    bool ordinary = segment || reached || address_is_ordinary(word);
+    if (segment) {
+        need = need_for_static(segment, word, reached, convincing);
+    } else if (ordinary && !reached && registers()) {
+        if (small_heap_holds(word)) {
+            small_heap_hold();
+            small_heap_note(word);
+        }
+        signs++;
+    }
+    if (ordinary)
+        reach_note_need(need);
+    errno = saved_errno;
+    return ordinary;
+}
+
+/* Reading what is on the GPU would fetch it, and a clause's host memory may be long gone. */
+static bool can_read(uintptr_t address) {
+    Allocation allocation;
+    if (!allocation_find(address, &allocation))
+        return !block_map_find(address) && address_is_ordinary(address);
+    return !(allocation.marks & MARK_PROTECTED) &&
+           (!kind_is(allocation.block->kind, MOVES) || residency_of(address) == CU_DEVICE_CPU);
+}
+
+void reach_scan(Span object) {
+    uintptr_t at = align_up(object.start, sizeof at);
+    if (RELAXED_LOAD(&reach_need) > NEED_LIKELY || at + sizeof at > object.end || !can_read(at))
+        return;
+    uintptr_t end = size_min(size_min(object.end, at + MOST_SCANNED), align_up(at + 1, GRANULE));
+    AddressSpace space = address_space();
+    for (size_t misses = 0; at + sizeof at <= end && misses < MOST_MISSES; at += sizeof at) {
+        uintptr_t word = *(const volatile uintptr_t *)at;
+        if (!address_plausible(&space, word))
+            continue;
+        bool matters = reach_need ? address_segment_at(word) != NULL
+                                  : block_map_find(word) || address_is_ordinary(word);
+        if (!matters)
+            misses++;
+        else if (block_map_find(word))
+            reach_note_need(NEED_LIKELY);
+        else
+            reach_word(word, reach_of(word), WORD_IN_STRUCT);
+    }
+}
+
+static bool is_wanted(const Segment *segment, Need need) {
+    size_t size = span_size(segment->span);
+    if (segment->named ||
+        (need == NEED_EVERYTHING && (segment->writable || segment->in_executable)))
+        return true;
+    if (size <= SMALL_SEGMENT && segment->in_executable)
+        return true;
+    return need == NEED_CERTAIN && segment->writable &&
+           size <= budget_pin_limit() / SHARE_FOR_A_SEGMENT;
+}
+
+static void cover_heap(Span heap) {
+    reach_heap_bytes += cover(heap);
+}
+
+static void cover_process(Need need) {
+    cover(address_main_stack());
+    small_heap_each(cover_heap);
+    const Segment *segment = NULL;
+    for (size_t i = 0; (segment = address_segment(i)); i++)
+        if (is_wanted(segment, need))
+            cover(segment->span);
+}
+
+static _Thread_local uintptr_t lowest_frame = UINTPTR_MAX; /* from which its stack is covered */
+static _Thread_local bool thread_ended;
+static pthread_key_t thread_key;
+
+/* glibc then drops the stack's pages, or unmaps them. */
+static void end_thread(void *unused) {
+    (void)unused;
+    thread_ended = true;
+    if (session_running())
+        ranges_drop_stack(address_own_stack());
+}
+
+static void make_thread_key(void) {
+    pthread_key_create(&thread_key, end_thread);
+}
+
+/* What a kernel may be given lies above the running frame. */
+static void cover_own_stack(uintptr_t frame) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    Span stack = address_own_stack();
+    if (!span_holds(stack, frame) || thread_ended)
+        return;
+    lowest_frame = align_down(frame, (size_t)getpagesize());
+    if (block_map_find(frame) || address_segment_at(frame) || small_heap_holds(frame))
+        return; /* The program has supplied it. */
+    if (stack.start != address_main_stack().start) {
+        pthread_once(&once, make_thread_key);
+        pthread_setspecific(thread_key, &thread_key);
+    }
+    cover((Span){size_max(align_down(frame, 64 * KIB), stack.start), stack.end});
+}
+
+static size_t count_changes(Need need) {
+    return need + signs + small_heap_growths + ranges_losses;
+}
+
+void reach_catch_up(CUstream stream) {
+    static _Thread_local size_t seen;
+    Need need = reach_need;
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
-    if (region.kind == REGION_HEAP)
-        return span_common(around(address, threshold, page), region.bounds);
-    if (region.kind == REGION_STACK)
-        return (Span){align_down(size_min(address, size_max(frame, region.bounds.start)), page),
-                      region.bounds.end};
-    /* Another thread's heap may have lasting windows, which end anywhere. */
-    return span_common((Span){address, address + (region.kind == REGION_OTHER ? threshold : 1)},
-                       region.bounds);
-}
-
-static Span wanted_span(Region region, Span needed) {
-    size_t page = (size_t)getpagesize();
-    if (region.kind == REGION_HEAP)
-        return span_common(
-            (Span){align_down(needed.start, HEAP_TILE), align_up(needed.end, HEAP_TILE)},
-            region.bounds);
-    if (region.kind == REGION_STACK)
-        return needed;
-    if (region.kind == REGION_STATIC)
-        return (Span){align_down(region.bounds.start, page), align_up(region.bounds.end, page)};
-    return region.bounds;
-}
-
-/* A setting that has sent large requests to the normal heap, where no threshold would help. */
-static Fallback fallback_by_setting(void) {
-    static const Fallback causes[] = {FALLBACK_PIN_LIMIT, FALLBACK_MAX_SIZE, FALLBACK_EXCLUDED};
-    for (size_t i = 0; i < COUNT_OF(causes); i++)
-        if (fallback_tallies[causes[i]].count)
-            return causes[i];
-    return FALLBACK_NONE;
-}
-
-static void tell(Region region, uintptr_t address, bool certain, const char *kernel) {
-    static const char *const names[] = {[REGION_STATIC] = "static data",
-                                        [REGION_STACK] = "the stack",
-                                        [REGION_HEAP] = "a small heap block",
-                                        [REGION_OTHER] = "ordinary memory"};
-    static atomic_bool told[2];
-    if (atomic_exchange(&told[certain], true))
+    if ((LIKELY(count_changes(need) == seen) && frame >= lowest_frame) || !registers() ||
+        capture_holds(stream))
         return;
-    size_t size = region.kind == REGION_HEAP ? address_heap_block_size(address) : 0;
-    size_t threshold = size >= KIB ? (size_t)1 << floor_log2(size) : 0;
-    Fallback cause = fallback_by_setting();
-    LogLevel level = certain ? LOG_WARN : LOG_INFO;
-    if (region.kind == REGION_STATIC || region.kind == REGION_STACK)
-        log_line(level,
-                 "kernel %s names %s, which was registered in place; kernels read it slowly, "
-                 "and no threshold changes that",
-                 kernel, names[region.kind]);
-    else if (cause && (!size || size >= option(OPTION_THRESHOLD)))
-        log_line(level,
-                 "kernel %s names %s, which was registered in place; it may be a request that fell "
-                 "back (%s)",
-                 kernel, names[region.kind], fallback_names[cause].explanation);
-    else
-        log_line(level,
-                 "kernel %s names %s, which was registered in place; if it is from malloc, "
-                 "UMSHIM_THRESHOLD=%zu%s makes it a large allocation",
-                 kernel, names[region.kind], threshold / KIB, threshold ? "K" : "");
+    int saved_errno = errno;
+    small_heap_hold();
+    seen = count_changes(need);
+    if (covered_after != seen) {
+        cover_process(need);
+        covered_after = seen;
+    }
+    cover_own_stack(frame);
+    errno = saved_errno;
 }
 
-static void open_window(Region region, uintptr_t address, bool certain, const char *kernel) {
-    Span needed = needed_span(region, address);
-    Span gap = host_ranges_gap(needed);
-    /* A thread's heap is mapped only as far as it has grown. */
-    if (!span_size(gap) || (gap.start > address && !address_is_readable(gap.start)))
-        return;
-    if (region.kind == REGION_HEAP)
-        address_hold_heap();
-    bool read_only = false;
-    Span extent = address_extent(address, wanted_span(region, needed), &read_only);
-    if (!certain && span_size(extent) > MOST_ON_A_GUESS)
-        extent = span_common(extent, around(address, MOST_ON_A_GUESS / 2, GRANULE));
-    static const WindowState states[] = {[REGION_STATIC] = WINDOW_STATIC,
-                                         [REGION_STACK] = WINDOW_LASTING,
-                                         [REGION_HEAP] = WINDOW_LASTING,
-                                         [REGION_OTHER] = WINDOW_IN_USE};
-    size_t added = host_ranges_open(extent, states[region.kind], read_only);
-    if (added) {
-        counter_add(COUNTER_REACHES, 1);
-        counter_add(COUNTER_REACHED_BYTES, added);
-        tell(region, address, certain, kernel);
+bool reach_begin_launch(CUstream stream) {
+    if (UNLIKELY(option(OPTION_REACH) == REACH_ALL)) {
+        kernel_use_note(&kernels_use_host);
+        reach_note_need(NEED_EVERYTHING);
     }
-}
-
-void reach_address(Reach *reach, uintptr_t address, bool certain, const char *kernel) {
-    Guard guard = guard_enter();
-    Allocation refused;
-    Region region = allocation_find(address, &refused)
-                        ? (Region){certain ? REGION_OTHER : REGION_NONE, allocation_span(&refused)}
-                        : address_classify(address, certain);
-    if (region.kind != REGION_NONE) {
-        reach_note_host_use();
-        if (!reach->holding)
-            host_ranges_lock();
-        open_window(region, address, certain, kernel);
-        reach->holding = host_ranges_in_use();
-        if (!reach->holding)
-            host_ranges_unlock();
+    for (;;) {
+        size_t losses = ranges_losses;
+        if (UNLIKELY(RELAXED_LOAD(&reach_need)))
+            reach_catch_up(stream);
+        if (LIKELY(!table_claims))
+            return false;
+        ranges_drop_stale();
+        ranges_begin_use();
+        if (LIKELY(losses == ranges_losses))
+            return true;
+        ranges_end_use();
     }
-    guard_leave(guard);
-}
-
-void reach_finish(Reach *reach, CUstream stream) {
-    if (LIKELY(!reach->holding)) {
-        host_ranges_sweep();
-        return;
-    }
-    uint64_t launch = host_ranges_spend();
-    host_ranges_unlock();
-    uint64_t deadline = clock_now() + LAUNCH_PATIENCE;
-    bool idle = false;
-    while (!(idle = fence_stream_idle(stream)) && clock_now() < deadline)
-        sched_yield();
-    if (idle)
-        host_ranges_close_finished(launch);
 }

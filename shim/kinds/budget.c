@@ -37,8 +37,8 @@ size_t budget_room(MemoryKind kind) {
     return limit - size_min(limit, *account_of(kind));
 }
 
-Fallback budget_charge(MemoryKind kind, size_t bytes) {
-    size_t limit = budget_limit(kind);
+Fallback budget_charge(MemoryKind kind, size_t bytes, bool limited) {
+    size_t limit = limited ? budget_limit(kind) : SIZE_MAX;
     size_t used = *account_of(kind);
     do {
         if (used + bytes > limit)

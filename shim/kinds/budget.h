@@ -12,6 +12,6 @@ size_t budget_retain(void);
 size_t budget_limit(MemoryKind kind);
 size_t budget_room(MemoryKind kind);
 
-/* Counts the bytes, or says which limit they would pass. */
-Fallback budget_charge(MemoryKind kind, size_t bytes);
+/* Counts the bytes, or if they are `limited` says which limit they would pass. */
+Fallback budget_charge(MemoryKind kind, size_t bytes, bool limited);
 void budget_refund(MemoryKind kind, size_t bytes);

@@ -26,8 +26,8 @@ static SpanSet graphs;
 
 static void add_word(void *data, uintptr_t word, bool certain) {
     Graph *graph = data;
-    bool may_matter = block_map_find(word) || ((certain || session.start_rule.uses_gpu) &&
-                                               memory_type(word) != CU_MEMORYTYPE_DEVICE);
+    bool may_matter = (certain || session.start_rule.uses_gpu) &&
+                      (block_map_find(word) || memory_type(word) != CU_MEMORYTYPE_DEVICE);
     if (!may_matter)
         return;
     if (graph->count == graph->room) {

@@ -1,14 +1,17 @@
 #include "shim/launch/launch.h"
 
-#include "cuda/driver.h"
 #include "shim/base/log.h"
 #include "shim/base/units.h"
 #include "shim/blocks/block_map.h"
-#include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/submission.h"
 #include "shim/heap/heap.h"
-#include "shim/hostmem/address_kind.h"
+#include "shim/hostmem/address.h"
+#include "shim/hostmem/kernel_use.h"
+#include "shim/hostmem/ranges.h"
+#include "shim/hostmem/reach.h"
+#include "shim/hostmem/small_heap.h"
+#include "shim/hostmem/table.h"
 #include "shim/kinds/choice.h"
 #include "shim/migrating/loans.h"
 #include "shim/observe/profile.h"
@@ -28,18 +31,20 @@ void launch_begin(Launch *launch, CUstream stream, const void *caller) {
     heap_register_early_blocks();
 }
 
-void launch_submit(void) {
+void launch_submit(Launch *launch) {
+    launch->uses_ranges = reach_begin_launch(launch->placement.destination.stream);
     submission_begin();
     loans_before_work();
 }
 
-CUresult launch_submitted(CUresult result) {
+CUresult launch_submitted(const Launch *launch, CUresult result) {
     submission_end();
+    if (launch->uses_ranges)
+        ranges_end_use();
     return result;
 }
 
 CUresult launch_end(Launch *launch, CUresult result) {
-    reach_finish(&launch->reach, launch->placement.destination.stream);
     if (UNLIKELY(profile_enabled))
         profile.launches++;
     if (trace_enabled())
@@ -47,31 +52,43 @@ CUresult launch_end(Launch *launch, CUresult result) {
     return result;
 }
 
-void launch_word(Launch *launch, uintptr_t word, bool certain) {
-    /* Frameworks pass large structs whose padding holds old pointers. */
-    bool meant = certain || session.start_rule.uses_gpu;
-    Block *block = block_map_find(word);
-    if (block && kind_is(block->kind, GPU_VISIBLE)) {
-        Allocation allocation;
-        if (!meant)
-            return;
-        reach_note_host_use();
-        if (kind_is(chosen.kind, MOVES) && allocation_find(word, &allocation))
-            placement_use(&launch->placement, &allocation);
+static void name_in_block(Launch *launch, uintptr_t word) {
+    Allocation allocation;
+    if (table_find_registration((Span){word, word + 1}, &(Registration){0})) {
+        kernel_use_note(&kernels_may_await_host);
         return;
     }
-    Reachability where = meant ? reach_of(word) : IN_DEVICE_MEMORY;
-    if (where != IN_DEVICE_MEMORY)
-        placement_follow(&launch->placement, (Span){word, word});
-    if (where != IN_ORDINARY_MEMORY)
+    if (!allocation_find(word, &allocation))
+        return;
+    kernel_use_note(&kernels_use_host);
+    reach_note_need(NEED_CERTAIN);
+    if (kind_is(chosen.kind, MOVES))
+        placement_use(&launch->placement, &allocation);
+}
+
+void launch_word(Launch *launch, uintptr_t word, bool certain) {
+    /* Frameworks pass large structs whose padding holds old pointers. */
+    if (!certain && !session.start_rule.uses_gpu)
+        return;
+    Block *block = block_map_find(word);
+    if (block) {
+        if (kind_is(block->kind, GPU_VISIBLE))
+            name_in_block(launch, word);
+        return;
+    }
+    Reachability where = reach_of(word);
+    if (where == IN_DEVICE_MEMORY)
         return;
     /* clang widens each scalar to a word, and leaves old bytes in the rest of it. */
-    certain = certain && objects_role(launch->caller) != CODE_OFFLOAD;
-    if (session.gpus.can.pageable)
-        reach_note_host_use();
-    else if (option(OPTION_REACH) == REACH_ON && session.gpus.can.same_pointer &&
-             !capture_holds(launch->placement.destination.stream))
-        reach_address(&launch->reach, word, certain, launch->name);
+    bool by_runtime = objects_role(launch->caller) == CODE_OFFLOAD;
+    if (where == IN_PINNED_MEMORY)
+        kernel_use_note(&kernels_may_await_host);
+    else if ((reach_word(word, where, certain && !by_runtime ? WORD_ARGUMENT : WORD_IN_STRUCT) ||
+              session.gpus.can.pageable) &&
+             !by_runtime)
+        kernel_use_note(&kernels_use_host);
+    /* Only now, since reading a page makes it look used. */
+    placement_follow(&launch->placement, (Span){word, word});
 }
 
 /* Inlined, so that a launch pays for no indirect call. */
@@ -105,7 +122,8 @@ void launch_kernel(Launch *launch, CUfunction function, void **parameters, void 
     const Kernel *kernel = kernels_find(function);
     if (!kernel) {
         launch->name = "(unknown)";
-        reach_note_host_use();
+        kernel_use_note(&kernels_use_host);
+        kernel_use_note(&kernels_may_await_host);
         return;
     }
     launch->name = kernel->name;
@@ -123,15 +141,17 @@ static void likely_cause(char *text, size_t size) {
     else if (fallback_tallies[FALLBACK_EXCLUDED].count || fallback_tallies[FALLBACK_MAX_SIZE].count)
         snprintf(text, size,
                  "an allocation that was left out: unset UMSHIM_EXCLUDE and UMSHIM_MAX_SIZE");
-    else if (option(OPTION_THRESHOLD))
-        snprintf(text, size, "a pointer to a block below %s%s: try UMSHIM_THRESHOLD=0",
-                 units_format(option(OPTION_THRESHOLD)).text,
-                 cu.function_parameter && option(OPTION_REACH) == REACH_ON
-                     ? ", stored in other memory"
-                     : "");
+    else if (option(OPTION_REACH) == REACH_OFF)
+        snprintf(text, size, "small, static or stack data: unset UMSHIM_REACH");
+    else if (reach_need < NEED_CERTAIN)
+        snprintf(text, size,
+                 "a pointer to host memory that the shim has not seen: try UMSHIM_REACH=all");
+    else if (option(OPTION_THRESHOLD) && !small_heap_is_glibcs())
+        snprintf(text, size, "another allocator's block below %s: try UMSHIM_THRESHOLD=0",
+                 units_format(option(OPTION_THRESHOLD)).text);
     else
         snprintf(text, size,
-                 "a stored pointer to static or stack data, or the kernel's own bug: "
+                 "memory from mmap or dlopen, another thread's stack, or the kernel's own bug: "
                  "try compute-sanitizer");
 }
 

@@ -1,16 +1,15 @@
-/* Readies the host memory that a launch's arguments name. */
+/* Readies the host memory that a kernel may use. */
 #pragma once
 
-#include "shim/hostmem/reach.h"
 #include "shim/launch/kernels.h"
 #include "shim/placement/placement.h"
 
 typedef struct {
     Placement placement;
-    Reach reach;
     const char *name;
     const void *caller;
     uint64_t began;
+    bool uses_ranges;
 } Launch;
 
 /* Bracket the launch. `stream` must not be null: name the default stream that is meant. */
@@ -18,8 +17,8 @@ void launch_begin(Launch *launch, CUstream stream, const void *caller);
 CUresult launch_end(Launch *launch, CUresult result);
 
 /* Bracket the driver's call itself, once the arguments are ready. */
-void launch_submit(void);
-CUresult launch_submitted(CUresult result);
+void launch_submit(Launch *launch);
+CUresult launch_submitted(const Launch *launch, CUresult result);
 
 /* Before that, for a kernel. */
 void launch_kernel(Launch *launch, CUfunction function, void **parameters, void **extra);

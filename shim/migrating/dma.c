@@ -24,10 +24,11 @@ static bool has_fixed_buffers(int descriptor) {
     return lines_number(path, "UserBufs:", 1) > 0;
 }
 
-static const char *sign_of(int descriptor) {
+static const char *sign_of(DIR *descriptors, const char *name) {
     struct stat file;
-    if (fstat(descriptor, &file))
+    if (fstatat(dirfd(descriptors), name, &file, 0))
         return NULL;
+    int descriptor = (int)strtol(name, NULL, 10);
     if (S_ISCHR(file.st_mode) && major(file.st_rdev) == VIDEO_MAJOR)
         return "a video device is open";
     if (!S_ISCHR(file.st_mode) && !file.st_size && has_fixed_buffers(descriptor))
@@ -47,7 +48,7 @@ const char *dma_sign(void) {
         return NULL;
     for (const struct dirent *each = NULL; !sign && (each = readdir(descriptors));)
         if (*each->d_name != '.')
-            sign = sign_of((int)strtol(each->d_name, NULL, 10));
+            sign = sign_of(descriptors, each->d_name);
     closedir(descriptors);
     return sign;
 }

@@ -4,7 +4,7 @@
 #include "shim/process/objects.h"
 
 static bool load(const Runtime *runtime, const char *path) {
-    void *library = starts_with(file_name(path), runtime->library) ? next_loaded(path) : NULL;
+    void *library = library_is(path, runtime->library) ? next_loaded(path) : NULL;
     return library && runtime->load(library);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cuda/abi.h"
 #include "shim/base/spans.h"
+#include "shim/process/libraries.h"
 
 /* OpenACC's number for work that is on no queue. */
 #define ASYNC_NONE (-2)
@@ -18,7 +19,7 @@ typedef struct {
 } Site;
 
 struct Runtime {
-    const char *library;         /* how its file name starts */
+    LibraryTrait library;
     bool (*load)(void *library); /* finds its functions */
     bool launches_show_pointers; /* they are the kernel's arguments, so the launch places them */
 

@@ -6,8 +6,10 @@
 #include "shim/heap/heap.h"
 #include "shim/heap/quarantine.h"
 #include "shim/heap/source.h"
-#include "shim/hostmem/address_kind.h"
+#include "shim/hostmem/address.h"
+#include "shim/hostmem/kernel_use.h"
 #include "shim/hostmem/reach.h"
+#include "shim/hostmem/small_heap.h"
 #include "shim/offload/presence.h"
 #include "shim/placement/requests.h"
 
@@ -21,7 +23,26 @@ static bool find_reachable(uintptr_t address, Allocation *allocation) {
 
 bool share_reaches(uintptr_t address) {
     Allocation allocation;
-    return find_reachable(address, &allocation);
+    if (block_map_find(address))
+        return find_reachable(address, &allocation);
+    return reach_is_possible() && reach_of(address) != IN_DEVICE_MEMORY &&
+           address_is_ordinary(address);
+}
+
+/* What a runtime or glibc allocates for the program is on the normal heap. */
+bool share_covers(uintptr_t address) {
+    if (share_is_total())
+        return address;
+    return share_is_on() && address && (block_map_find(address) || small_heap_holds(address)) &&
+           share_reaches(address);
+}
+
+static void note_use(uintptr_t address, WordRole role) {
+    bool in_block = block_map_find(address);
+    if (in_block)
+        reach_note_need(NEED_CERTAIN);
+    if (in_block || (reach_word(address, reach_of(address), role) && role == WORD_POINTER))
+        kernel_use_note(&kernels_use_host);
 }
 
 static bool has_copy(const Site *site, Span span) {
@@ -39,7 +60,8 @@ static bool is_stranded(const Construct *construct, Span span) {
 }
 
 bool share_in_place(const Construct *construct, Span span) {
-    return share_reaches(span.start) && (share_is_on() || is_stranded(construct, span));
+    return share_covers(span.start) ||
+           (span.start && is_stranded(construct, span) && share_reaches(span.start));
 }
 
 /* A destination is the first member of its placement, and that of its construct. */
@@ -51,7 +73,7 @@ static CUstream find_stream(const Destination *destination) {
 static bool runtime_has_copy(const Placement *placement, uintptr_t address) {
     const Construct *construct = (const Construct *)placement;
     Allocation allocation;
-    return !share_is_on() && allocation_find(address, &allocation) &&
+    return !share_covers(address) && allocation_find(address, &allocation) &&
            (construct->maps(construct, allocation_span(&allocation)) ||
             has_copy(&construct->site, (Span){address, address + 1}));
 }
@@ -109,11 +131,27 @@ static unsigned count_copies(const Construct *construct, const SharedData *data)
     return (unsigned)copies_in + copies_out;
 }
 
+static bool places(void) {
+    return source_holds(MOVES) && option(OPTION_PREFETCH) != PREFETCH_NEVER;
+}
+
+/* Programs count on that to wait for their async regions. */
+static void wait_as_a_copy_would(const Construct *construct) {
+    if (quarantine_active && construct->site.async == ASYNC_NONE)
+        fence_wait_for_stream(CU_STREAM_LEGACY);
+}
+
 void share_data(Construct *construct, const SharedData *data) {
     Allocation allocation;
-    if (!find_reachable(data->span.start, &allocation))
+    if (construct_enters(construct))
+        note_use(data->span.start, WORD_POINTER);
+    if (!find_reachable(data->span.start, &allocation)) {
+        if (construct->kind == CONSTRUCT_COMPUTE && places())
+            placement_follow(placement_of(construct, true), data->span);
+        else if (!construct_enters(construct))
+            wait_as_a_copy_would(construct);
         return;
-    reach_note_host_use();
+    }
     bool effective = !share_is_on() || takes_effect(construct, data);
     if (share_is_on() && effective)
         counter_add(COUNTER_SPARED_BYTES, count_copies(construct, data) * span_size(data->span));
@@ -121,9 +159,8 @@ void share_data(Construct *construct, const SharedData *data) {
         place_entry(construct, &allocation, data->span);
         return;
     }
-    /* The runtime's copy would have waited for async regions; programs count on it. */
-    if (effective && quarantine_active && construct->site.async == ASYNC_NONE)
-        fence_wait_for_stream(CU_STREAM_LEGACY);
+    if (effective)
+        wait_as_a_copy_would(construct);
     if (construct->kind == CONSTRUCT_UPDATE)
         place_update(construct, &allocation, data);
 }
@@ -132,24 +169,37 @@ void share_hand_out(uintptr_t address) {
     Allocation allocation;
     if (find_reachable(address, &allocation))
         allocation_mark(&allocation, MARK_DEVICE_ADDRESS);
-    reach_note_host_use();
+    note_use(address, WORD_POINTER);
 }
 
-bool share_places(void) {
-    return source_holds(MOVES) && option(OPTION_PREFETCH) != PREFETCH_NEVER;
+void share_attach(uintptr_t target) {
+    note_use(target, WORD_POINTER);
 }
 
-void share_place_pointer(Construct *construct, uintptr_t pointer) {
+bool share_pass_word(Construct *construct, uintptr_t word) {
     AddressSpace space = address_space();
     Allocation allocation;
-    if (allocation_find(pointer, &allocation))
+    if (!address_plausible(&space, word))
+        return false;
+    bool in_block = allocation_find(word, &allocation);
+    if (!in_block && reach_of(word) == IN_DEVICE_MEMORY)
+        return false;
+    Span target = {word, word};
+    bool in_place = share_in_place(construct, target);
+    if (in_place)
+        note_use(word, WORD_ARGUMENT);
+    if (places() && in_block)
         placement_use(placement_of(construct, false), &allocation);
-    else if (address_plausible(&space, pointer))
-        placement_follow(placement_of(construct, false), (Span){pointer, pointer});
+    else if (places())
+        placement_follow(placement_of(construct, false), target);
+    return !in_place && word > ADDRESS_LARGEST_COUNT && has_copy(&construct->site, target);
 }
 
-void share_place_contents(Construct *construct, Span span) {
-    placement_follow(placement_of(construct, false), span);
+void share_pass_contents(Construct *construct, Span span, bool uploads) {
+    if (uploads)
+        reach_scan(span);
+    if (construct->kind == CONSTRUCT_COMPUTE && places())
+        placement_follow(placement_of(construct, false), span);
 }
 
 void share_warn(const char *what) {

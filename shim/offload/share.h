@@ -2,12 +2,14 @@
  * adapter takes the clauses on such data out of a construct before its runtime sees them. The
  * runtime then holds no mapping of it that could go stale, and never writes into it.
  *
- * With UMSHIM_OPENACC=share that is the whole heap. With auto it is only what is stranded: the
- * construct needs a device copy, and has none, so the program would fail alone. */
+ * With UMSHIM_OPENACC=share that is the whole heap, and where libgomp runs a program that requires
+ * unified shared memory it is everything. Beyond that it is only what is stranded: the construct
+ * needs a device copy, and has none, so the program would fail alone. */
 #pragma once
 
 #include "shim/base/options.h"
 #include "shim/offload/runtime.h"
+#include "shim/offload/unified.h"
 #include "shim/placement/placement.h"
 
 typedef enum {
@@ -41,8 +43,17 @@ static inline bool share_is_on(void) {
     return option(OPTION_OPENACC) == OPENACC_SHARE;
 }
 
-/* Whether a kernel can reach `address` in an allocation of the shim's. */
+/* The other runtime shares such a program's memory by itself. */
+static inline bool share_is_total(void) {
+    const Runtime *runtime = unified_runtime;
+    return runtime && runtime->library == LIBRARY_GOMP;
+}
+
+/* Whether `address` is host memory that a kernel can be given. */
 bool share_reaches(uintptr_t address);
+
+/* Whether it is used in place whatever the clauses say. */
+bool share_covers(uintptr_t address);
 
 /* Whether `span`, or the pointer if it is empty, is used in place. */
 bool share_in_place(const Construct *construct, Span span);
@@ -60,11 +71,15 @@ void share_data(Construct *construct, const SharedData *data);
 /* The program is given this as a device address, so pointer queries must bear that out. */
 void share_hand_out(uintptr_t address);
 
-/* For a compute construct: a pointer that is passed by value, and data that is copied and may hold
- * pointers. Both are needed only if share_places says so. */
-bool share_places(void);
-void share_place_pointer(Construct *construct, uintptr_t pointer);
-void share_place_contents(Construct *construct, Span span);
+/* A pointer to data that is used in place is attached. */
+void share_attach(uintptr_t target);
+
+/* For a compute construct: a word that is passed by value. Returns whether it is the host's address
+ * of data that has a device copy. */
+bool share_pass_word(Construct *construct, uintptr_t word);
+
+/* Data that has a device copy, and may hold pointers. `uploads` says that it may be copied now. */
+void share_pass_contents(Construct *construct, Span span, bool uploads);
 
 /* Says, once, that the program does something that needs two copies. */
 void share_warn(const char *what);

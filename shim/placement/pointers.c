@@ -5,7 +5,8 @@
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
 #include "shim/driver/events.h"
-#include "shim/hostmem/address_kind.h"
+#include "shim/hostmem/address.h"
+#include "shim/hostmem/small_heap.h"
 #include "shim/kinds/operations.h"
 
 /* An object is read until this much of it has held no pointer, so an array of numbers costs one
@@ -154,7 +155,7 @@ static void descend(Search *search, Words *level, bool last) {
             if (!last)
                 read_allocation(search, &allocation, &deeper);
         } else if (!last && !block_map_find(word) && search->reads++ < MOST_READS) {
-            size_t size = address_heap_block_size(word);
+            size_t size = small_heap_block_size(word);
             if (size)
                 read_pointers((Span){word, word + size}, &deeper);
         }
@@ -173,7 +174,7 @@ void pointers_follow(Span holder, Words *found) {
         read_allocation(&search, &allocation, &level);
     } else {
         if (!span_size(holder))
-            holder.end += address_heap_block_size(holder.start);
+            holder.end += small_heap_block_size(holder.start);
         read_pointers(holder, &level);
     }
     for (int depth = 1; depth <= DEEPEST && level.count; depth++)

@@ -1,8 +1,10 @@
 #include "shim/process/objects.h"
 
 #include "shim/base/options.h"
+#include "shim/process/libraries.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 #define CACHE_BITS 10
 #define ROLE_BITS 3
@@ -20,18 +22,23 @@ static int (*find_without_lock)(const void *address, FoundObject *found);
 /* Each word is an address with its role in the low bits. */
 static _Atomic uintptr_t role_cache[1 << CACHE_BITS];
 
-static struct link_map *program_map;
+static struct link_map *own_map, *program_map;
 static size_t first_objects; /* those that the process started with */
 
 void objects_init(void) {
     Dl_info own;
-    dladdr1(objects_init, &own, (void **)&program_map, RTLD_DL_LINKMAP);
+    dladdr1(objects_init, &own, (void **)&own_map, RTLD_DL_LINKMAP);
+    program_map = own_map;
     while (program_map->l_prev)
         program_map = program_map->l_prev;
     for (const struct link_map *each = program_map; each; each = each->l_next)
         first_objects++;
     find_without_lock = dlvsym(RTLD_DEFAULT, "_dl_find_object", "GLIBC_2.35");
     dlerror();
+}
+
+const struct link_map *objects_own_map(void) {
+    return own_map;
 }
 
 typedef struct {
@@ -90,12 +97,24 @@ const char *objects_locate(const char *library) {
     return dl_iterate_phdr(has_name, &library) ? library : NULL;
 }
 
-static const char *const tools[] = {"libsanitizer-",  "libcuda-injection", "libToolsInjection",
-                                    "libInterceptor", "libTreeLauncher",   NULL};
+typedef struct {
+    size_t left;
+    char *path;
+} IndexSearch;
+
+static int is_at_index(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    IndexSearch *search = data;
+    return !search->left-- && snprintf(search->path, PATH_MAX, "%s", info->dlpi_name) >= 0;
+}
+
+bool objects_path_at(size_t index, char path[PATH_MAX]) {
+    return dl_iterate_phdr(is_at_index, &(IndexSearch){index, path});
+}
 
 static int is_tool(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size, (void)data;
-    return starts_with_any(file_name(info->dlpi_name), tools);
+    return library_is(info->dlpi_name, LIBRARY_TOOL);
 }
 
 bool objects_include_tool(void) {
@@ -104,23 +123,17 @@ bool objects_include_tool(void) {
 
 bool objects_is_tool(const void *address) {
     Object object;
-    return objects_find(address, &object) && starts_with_any(file_name(object.path), tools);
+    return objects_find(address, &object) && library_is(object.path, LIBRARY_TOOL);
 }
 
 static CodeRole role_of(const char *path) {
-    static const char *const driver[] = {"libcuda",   "libnvidia-", "libnvcuextend", "libnvrm",
-                                         "libdxcore", "libcupti",   "libnvperf",     NULL};
-    static const char *const glibc[] = {"libc.so", "ld-linux", NULL};
-    static const char *const offload[] = {"libgomp.", "libgomp-", "libomp.", "libomptarget.", NULL};
-    const char *name = file_name(path);
-    bool excluded = *name && values_names_match(option_text(OPTION_EXCLUDE), name);
-    if (starts_with_any(name, driver) || starts_with_any(name, tools))
+    if (library_is(path, LIBRARY_DRIVERS_OWN))
         return CODE_DRIVER;
-    if (starts_with_any(name, glibc))
+    if (library_is(path, LIBRARY_GLIBC))
         return CODE_GLIBC;
-    if (excluded)
+    if (*path && values_names_match(option_text(OPTION_EXCLUDE), path))
         return CODE_EXCLUDED;
-    return starts_with_any(name, offload) ? CODE_OFFLOAD : CODE_PROGRAM;
+    return library_is(path, LIBRARY_OFFLOAD) ? CODE_OFFLOAD : CODE_PROGRAM;
 }
 
 CodeRole objects_role(const void *code) {

@@ -3,6 +3,7 @@
 
 #include "shim/base/spans.h"
 
+#include <limits.h>
 #include <link.h>
 
 typedef struct {
@@ -20,11 +21,16 @@ bool objects_find(const void *address, Object *object);
 /* Whether it was loaded with the program, and so cannot be unloaded. */
 bool objects_is_permanent(const Object *object);
 
+const struct link_map *objects_own_map(void);
+
 /* Whether `address` is in this library. */
 bool objects_is_shim(const void *address);
 
 /* The path of the loaded library with this file name, or null. */
 const char *objects_locate(const char *library);
+
+/* The path of each loaded object in turn. Returns false past the last. */
+bool objects_path_at(size_t index, char path[PATH_MAX]);
 
 /* Whether a profiler or checker of NVIDIA's is attached. */
 bool objects_include_tool(void);

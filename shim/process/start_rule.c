@@ -1,21 +1,18 @@
 #include "shim/process/start_rule.h"
 
 #include "shim/base/options.h"
+#include "shim/process/libraries.h"
 
 #include <stdio.h>
 
 static bool find_gpu_use(const Image *image, StartRule *rule) {
-    static const char *const libraries[] = {
-        "libcuda.",     "libcudart.", "libcublas",    "libcufft", "libcusolver",
-        "libcusparse",  "libcurand",  "libcudnn",     "libnccl",  "libacccuda",
-        "libaccdevice", "libcudafor", "libomptarget", NULL};
     static const char *const registrars[] = {"GOMP_offload_register_ver", "GOMP_offload_register",
                                              "__tgt_register_lib", NULL};
     /* A rare import that spares other programs the search through their data. */
     static const char *const static_runtime[] = {"dlvsym", NULL};
     const char *library = NULL;
     for (size_t i = 0; (library = image_needed(image, i)); i++)
-        if (starts_with_any(file_name(library), libraries))
+        if (library_is(library, LIBRARY_SHOWS_GPU_USE))
             break;
 
     if (library)
@@ -56,20 +53,12 @@ static bool find_objection(const Image *image, const char *who, StartRule *rule)
 }
 
 /* Runtimes import fork and setenv for their own ends. Any other library may act for the program. */
-static bool is_runtime(const char *library) {
-    static const char *const runtimes[] = {
-        "ld-linux",  "libc.",      "libm.",        "libdl.",   "librt.", "libpthread.",
-        "libgcc_s.", "libstdc++.", "libgfortran.", "libgomp.", "libomp", "libmpi",
-        "libopen-",  "libcu",      "libnv",        "libnccl",  "libacc", NULL};
-    return starts_with_any(file_name(library), runtimes);
-}
-
 static bool find_objection_in_libraries(const Image *image, const char *(*locate)(const char *),
                                         StartRule *rule) {
     const char *library = NULL;
     bool found = false;
     for (size_t i = 0; !found && (library = image_needed(image, i)); i++) {
-        const char *path = is_runtime(library) ? NULL : locate(library);
+        const char *path = library_is(library, LIBRARY_KNOWN) ? NULL : locate(library);
         Image own;
         if (path && image_open(&own, path)) {
             found = find_objection(&own, library, rule);

@@ -6,6 +6,7 @@
 #include "shim/blocks/block_map.h"
 #include "shim/heap/heap.h"
 #include "shim/heap/source.h"
+#include "shim/hostmem/reach.h"
 #include "shim/kinds/choice.h"
 #include "shim/process/objects.h"
 
@@ -14,6 +15,8 @@
 /* Fewer or smaller copies than this are a runtime's own arguments, or do not matter. */
 #define REPEATED_FROM 8
 #define REPEATED_LEAST_SIZE KIB
+
+#define SMALL_HEAP_THAT_MATTERS (16 * MIB)
 
 static void describe_start(Findings *findings) {
     findings->reason =
@@ -133,6 +136,19 @@ static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
                  "and each kernel reads its data once");
 }
 
+/* One that takes nine tenths of the bytes in small requests. */
+static size_t threshold_for_most(void) {
+    size_t top = floor_log2((option(OPTION_THRESHOLD) - 1) | 1);
+    size_t total = 0;
+    for (size_t i = 0; i <= top; i++)
+        total += profile.requests[i].bytes;
+    size_t lowest = 0;
+    for (size_t left_out = 0;
+         lowest < top && (left_out += profile.requests[lowest].bytes) < total / 10;)
+        lowest++;
+    return align_down((size_t)1 << lowest, KIB);
+}
+
 static void find_advice(Findings *findings) {
     size_t locked = 0;
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
@@ -152,6 +168,11 @@ static void find_advice(Findings *findings) {
         counters[COUNTER_POOL_MISSES] * 4 > counters[COUNTER_POOL_HITS])
         advise_size(findings, "RETAIN", profile.peak_bytes + profile.peak_bytes / 2 + 128 * MIB,
                     "stops blocks being given back and fetched again");
+    if (reach_heap_bytes > size_max(SMALL_HEAP_THAT_MATTERS, profile.peak_bytes) &&
+        kind_is(chosen.kind, MOVES) && option(OPTION_THRESHOLD))
+        advise_size(findings, "THRESHOLD", threshold_for_most(),
+                    "lets the small blocks, which hold most of the data, move to the GPU, where "
+                    "kernels read them faster");
     if (findings->repeat_count)
         advise_on_copies(findings, &findings->repeats[0]);
     bool used_gpu = profile.launches || counters[COUNTER_COPIED_BYTES];

@@ -5,7 +5,7 @@
 
 #define MOST_SITES 5
 #define MOST_REPEATS 3
-#define MOST_ADVICE 6
+#define MOST_ADVICE 8
 
 typedef struct {
     char function[160];

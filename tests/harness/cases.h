@@ -17,7 +17,8 @@ typedef struct {
      *   bare      also without the shim    nocuda          also in a process that never starts CUDA
      *   aborts    it ends with SIGABRT     driver=N        on that version of the stand-in
      *   native    not under an emulator    policies        with each UMSHIM_OPENACC
-     *   helped    it fails alone: with auto and share */
+     *   helped    it fails alone: with auto and share
+     *   sanitized also with all of the library under ThreadSanitizer */
     const char *how;
     const char *says; /* a pattern for the one line that it must print */
 } Case;

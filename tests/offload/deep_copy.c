@@ -125,11 +125,11 @@ static void created_empty(Part *parts, int count) {
     add_one(parts, count);
     add_one(parts, count);
     for (int i = 0; i < USED; i++) {
-        /* From GCC 13 on, a finalize clause on the member would unmap its struct too. */
         acc_detach_finalize((void **)&parts[i].values);
         acc_copyout_finalize(parts[i].values, (size_t)parts[i].count * sizeof(double));
     }
-#pragma acc exit data delete (parts [0:count])
+    /* From GCC 13 on, mapping a member counts as a reference to its struct. */
+#pragma acc exit data delete (parts [0:count])finalize
 }
 
 CASE(struct_created_without_a_copy, "policies bare") {

@@ -148,3 +148,25 @@ CASE(data_needs_no_map, "helped") {
         parts[3].values[i] += 1;
     check_ramp(parts[3].values, LARGE, 1);
 }
+
+CASE(a_small_table_needs_no_map, "helped") {
+    double *values = ramp(LARGE);
+    const double *table = ramp(5);
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < LARGE; i++)
+        values[i] += table[3];
+    check_ramp(values, LARGE, 3);
+}
+
+CASE(what_the_runtime_allocates_may_be_a_part, "policies bare") {
+    Part *part = malloc(sizeof *part);
+    *part = (Part){SMALL, omp_calloc(SMALL, sizeof(double), omp_default_mem_alloc)};
+#pragma omp target enter data map(to : part [0:1])
+#pragma omp target enter data map(to : part->values [0:SMALL])
+#pragma omp target
+    part->values[SMALL - 1] = 4;
+#pragma omp target exit data map(from : part->values [0:SMALL])
+#pragma omp target exit data map(release : part [0:1])
+    CHECK_EQUAL(part->values[SMALL - 1], 4);
+    free(part);
+}

@@ -42,7 +42,7 @@ static void check_stays_home(unsigned *words) {
     CHECK(counts_from(words, BYTES, 10));
 }
 
-CASE(repeated_copies_leave_the_link, "moving entries") {
+CASE(repeated_copies_leave_the_link, "sanitized moving entries") {
     unsigned *words = start();
     unsigned rounds = copy_until_sent(words);
     CHECK(rounds > 1);

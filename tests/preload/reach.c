@@ -4,9 +4,8 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
-
-#define QUIET "UMSHIM_LOG=error "
 
 static unsigned zeroed[3 * MIB];
 static unsigned initialized[5000] = {1};
@@ -29,40 +28,58 @@ static void check_small_block(size_t bytes) {
     free(words);
 }
 
-/* An emulator lacks the system call that reads the block's size. */
-CASE_SAYING(the_advice_fits_the_block, "native", "UMSHIM_THRESHOLD=4K") {
-    start();
-    check_small_block(5000);
+/* The kernel is given only a large allocation, and finds `value` through it. */
+static void check_stored(const uint64_t *value) {
+    Node *node = (Node *)counting(MIB, 0);
+    uint64_t *sum = (uint64_t *)(node + 1);
+    *node = (Node){NULL, (uint64_t *)(uintptr_t)value};
+    CUstream stream = gpu_stream();
+    OK(gpu_launch(gpu_kernel("chase"), 1, stream, (void *[]){&node, &sum}));
+    OK(api.cuStreamSynchronize(stream));
+    CHECK_EQUAL(*sum, *value);
+    free(node);
 }
 
-CASE_SAYING(a_small_block, "entries",
-            "kernel add_one names a small heap block.*UMSHIM_THRESHOLD=") {
+static uint64_t *small_value(size_t bytes) {
+    uint64_t *words = malloc(bytes);
+    CHECK_NORMAL(words);
+    words[bytes / sizeof *words - 1] = bytes;
+    return words + bytes / sizeof *words - 1;
+}
+
+CASE(a_small_block, "entries") {
     start();
     check_small_block(5000);
     int64_t reaches = umshim_counter("reaches");
+    CHECK(reaches > 0);
     check_small_block(5000);
-    CHECK_EQUAL(umshim_counter("reaches"), reaches);
     check_small_block(64 * KIB - 4);
+    CHECK_EQUAL(umshim_counter("reaches"), reaches);
 }
 
-CASE_SAYING(static_data_is_registered_once, "", "kernel add_one names static data") {
+CASE(one_below_a_high_threshold, "UMSHIM_THRESHOLD=1M") {
     start();
-    for (int i = 0; i < 3; i++) {
-        check_kernel_reaches(zeroed, sizeof zeroed);
-        check_kernel_reaches(initialized, sizeof initialized);
-    }
-    CHECK_EQUAL(umshim_counter("reaches"), 1);
+    check_small_block(900 * KIB);
 }
 
-CASE(constants, QUIET) {
+CASE(static_data_is_registered_once, "") {
     start();
-    uint64_t sum = 0;
-    Node node = {NULL, (uint64_t *)(uintptr_t)&constant};
-    OK(gpu_launch(gpu_kernel("ignore"), 1, NULL,
-                  (void *[]){&node.value, &node.value, &node.value}));
-    OK(gpu_launch(gpu_kernel("chase"), 1, NULL, (void *[]){&(Node *){&node}, &(uint64_t *){&sum}}));
-    OK(api.cuCtxSynchronize());
-    CHECK_EQUAL(sum, 1234);
+    check_kernel_reaches(zeroed, sizeof zeroed);
+    int64_t reaches = umshim_counter("reaches");
+    check_kernel_reaches(initialized, sizeof initialized);
+    check_kernel_reaches(zeroed, sizeof zeroed);
+    CHECK_EQUAL(umshim_counter("reaches"), reaches);
+}
+
+CASE(stored_pointers_to_each_kind_of_data, "") {
+    static uint64_t in_static_data = 77;
+    uint64_t on_stack = 88;
+    start();
+    check_stored(small_value(40));
+    check_stored(&in_static_data);
+    check_stored(&constant);
+    check_stored(&on_stack);
+    check_stored((const uint64_t *)(void *)strdup("a block of glibc's own"));
 }
 
 static void check_stack(size_t depth) {
@@ -73,9 +90,49 @@ static void check_stack(size_t depth) {
     check_kernel_reaches(words, sizeof words);
 }
 
-CASE_SAYING(the_stack_as_it_grows, "", "kernel add_one names the stack") {
+CASE(the_stack_as_it_grows, "") {
     start();
     check_stack(3);
+}
+
+/* More than one of glibc's thread heaps, in few steps. */
+static void *allocate_more_and_more(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    for (int round = 0; round < 10; round++) {
+        const uint64_t *last = NULL;
+        for (int i = 0; i < 130; i++)
+            last = small_value(60000);
+        check_stored(last);
+    }
+    return index;
+}
+
+CASE(blocks_allocated_later_in_any_thread, "native") {
+    start();
+    allocate_more_and_more(NULL);
+    run_in_threads(2, allocate_more_and_more);
+    CHECK(umshim_counter("reaches") < 100);
+}
+
+static const uint64_t *handed_over[3];
+
+static void *allocate_one(void *index) {
+    handed_over[(size_t)index] = small_value(100);
+    return NULL;
+}
+
+static void *use_what_is_handed_over(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    check_stored(handed_over[(size_t)index]);
+    return NULL;
+}
+
+CASE(what_other_threads_made_earlier_and_the_main_stack, "native") {
+    uint64_t on_stack = 5;
+    start();
+    run_in_threads(2, allocate_one);
+    handed_over[2] = &on_stack;
+    run_in_threads(3, use_what_is_handed_over);
 }
 
 static void *use_own_memory(void *index) {
@@ -87,13 +144,13 @@ static void *use_own_memory(void *index) {
 }
 
 /* glibc drops a finished thread's stack pages, and gives the addresses to the next one. */
-CASE(threads_come_and_go, QUIET) {
+CASE(threads_come_and_go, "") {
     start();
     for (int round = 0; round < 3; round++)
         run_in_threads(6, use_own_memory);
 }
 
-CASE(a_struct_member, QUIET) {
+CASE(a_struct_member, "") {
     start();
     Bundle bundle = {0, malloc(400), 100};
     fill(bundle.words, 400, 1);
@@ -101,11 +158,10 @@ CASE(a_struct_member, QUIET) {
     OK(api.cuCtxSynchronize());
     CHECK(counts_from(bundle.words, 400, 2));
     CHECK_KIND(bundle.words, UMSHIM_KIND_NONE);
-    CHECK(umshim_counter("reaches") > 0);
     free(bundle.words);
 }
 
-CASE(a_graph, QUIET) {
+CASE(a_graph, "") {
     start();
     CUstream stream = gpu_stream();
     CUgraph graph = NULL;
@@ -121,124 +177,124 @@ CASE(a_graph, QUIET) {
     CHECK(counts_from(initialized, sizeof initialized, 2));
 }
 
-CASE(the_heap_may_shrink_and_grow_again, QUIET) {
+static CUresult chase_from_device_memory(void) {
+    Node *node = gpu_allocate(2 * sizeof *node);
+    Node *sum = node + 1;
+    OK(api.cuMemcpyHtoD(node, &(Node){NULL, small_value(8)}, sizeof *node));
+    OK(gpu_launch(gpu_kernel("chase"), 1, NULL, (void *[]){&node, &sum}));
+    return api.cuStreamSynchronize(NULL);
+}
+
+CASE(a_pointer_that_only_the_device_holds, "UMSHIM_REACH=all") {
     start();
-    static unsigned *blocks[400];
-    for (int round = 0; round < 3; round++) {
+    OK(chase_from_device_memory());
+}
+
+CASE_SAYING(a_fault_names_the_kernel_and_a_setting, "entries",
+            "illegal address (the last one launched was chase).*UMSHIM_REACH=all") {
+    start();
+    CHECK_EQUAL(chase_from_device_memory(), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+static void *grow_and_shrink(void *index) {
+    static unsigned *blocks[1500];
+    OK(api.cuCtxSetCurrent(gpu_context));
+    for (int round = 0; round < 2; round++) {
         for (size_t i = 0; i < COUNT_OF(blocks); i++)
             blocks[i] = malloc(60000);
-        for (size_t i = 0; i < COUNT_OF(blocks); i += 7)
+        for (size_t i = 0; i < COUNT_OF(blocks); i += 107)
             check_kernel_reaches(blocks[i], 60000);
-        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        for (size_t i = COUNT_OF(blocks); i-- > 0;)
             free(blocks[i]);
         mallopt(M_TRIM_THRESHOLD, 0);
+        mallopt(M_TOP_PAD, 0);
         malloc_trim(0);
         unsigned char resident = 0;
-        CHECK(!mincore((void *)align_up((uintptr_t)blocks[203], (size_t)getpagesize()), 1,
+        CHECK(!mincore((void *)align_up((uintptr_t)blocks[1391], (size_t)getpagesize()), 1,
                        &resident) &&
               resident & 1);
     }
+    return index;
 }
 
-static void *map_at(void *address) {
-    void *pages = mmap(address, MIB, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
-    CHECK(pages != MAP_FAILED);
-    return pages;
-}
-
-CASE(a_mapping_may_be_replaced, QUIET) {
+CASE(the_heaps_may_shrink_and_grow_again, "once") {
     start();
-    void *pages = NULL;
-    for (int round = 0; round < 3; round++)
-        check_kernel_reaches(pages = map_at(pages), MIB);
+    grow_and_shrink(NULL);
+    run_in_threads(1, grow_and_shrink);
 }
 
-CASE(static_pages_may_be_dropped, QUIET) {
+CASE(static_pages_may_be_dropped_replaced_and_protected, "") {
+    char *pages = (char *)align_up((uintptr_t)zeroed + MIB, 64 * KIB);
     start();
-    for (int round = 0; round < 2; round++) {
-        check_kernel_reaches(zeroed, sizeof zeroed);
-        CHECK(!madvise((void *)align_up((uintptr_t)zeroed + MIB, 64 * KIB), MIB, MADV_DONTNEED));
-    }
+    check_kernel_reaches(zeroed, sizeof zeroed);
+    CHECK(!madvise(pages, MIB, MADV_DONTNEED) && !pages[4]);
+    check_kernel_reaches(zeroed, sizeof zeroed);
+    CHECK(mmap(pages, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == pages);
+    check_kernel_reaches(zeroed, MIB);
+    CHECK(!mprotect(pages, MIB, PROT_READ | PROT_WRITE));
+    check_kernel_reaches(zeroed, sizeof zeroed);
 }
 
-static void check_async_copies(unsigned *words, size_t bytes) {
-    void *device = gpu_allocate(bytes);
+CASE(the_programs_registrations_leave_no_hole, "") {
+    uint64_t *before = small_value(4000);
+    uint64_t *after = small_value(4000);
+    start();
+    OK(api.cuMemHostRegister(before, sizeof *before, CU_MEMHOST_DEVICEMAP));
+    check_stored(before);
+    OK(api.cuMemHostRegister(after, sizeof *after, CU_MEMHOST_DEVICEMAP));
+    OK(api.cuMemHostUnregister(before));
+    OK(api.cuMemHostUnregister(after));
+    check_stored(before);
+    check_stored(after);
+}
+
+CASE(an_upload_follows_the_kernel_that_writes_its_source, "") {
+    unsigned words[100];
+    start();
     CUstream stream = gpu_stream();
-    CUmemcpy2DSide host = {.type = CU_MEMORYTYPE_HOST, .host = words, .pitch = 1000};
-    CUmemcpy2DSide gpu = {
-        .type = CU_MEMORYTYPE_DEVICE, .device = (CUdeviceptr)device, .pitch = 1000};
-    fill(words, bytes, 1);
-    OK(api.cuMemcpyHtoDAsync(device, words, bytes, stream));
-    memset(words, 0, bytes);
-    OK(api.cuMemcpyDtoHAsync(words, device, bytes, stream));
-    CHECK(counts_from(words, bytes, 1));
-    memset(words, 0, bytes);
-    OK(api.cuMemcpy2DAsync(&(CUDA_MEMCPY2D){gpu, host, 1000, bytes / 1000}, stream));
-    CHECK(counts_from(words, bytes, 1));
-    OK(api.cuMemFree(device));
+    void *device = gpu_allocate(sizeof words);
+    fill(words, sizeof words, 1);
+    gpu_add_one(words, COUNT_OF(words), stream);
+    OK(api.cuMemcpyHtoDAsync(device, words, sizeof words, stream));
+    memset(words, 0, sizeof words);
+    OK(api.cuMemcpyDtoHAsync(words, device, sizeof words, stream));
+    CHECK(counts_from(words, sizeof words, 2));
 }
 
-CASE(copies_that_touch_those_pages_keep_working, QUIET "entries") {
+CASE(a_child_has_its_own_and_the_parent_keeps_its_pages, "") {
     start();
-    static unsigned *blocks[100];
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        blocks[i] = malloc(60000);
-    check_kernel_reaches(blocks[20], 60000);
-    check_kernel_reaches(blocks[40], 60000);
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        check_async_copies(blocks[i], 60000);
+    uint64_t *value = small_value(64);
+    check_stored(value);
+    int status = -1;
+    pid_t child = fork();
+    if (!child)
+        _exit((*value)++ != 64 || munmap((void *)align_up((uintptr_t)zeroed, 64 * KIB), MIB));
+    *value = 9;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+    check_stored(value);
 }
 
-CASE(the_program_can_still_register_those_pages, QUIET) {
+CASE_SAYING(it_stays_within_the_limit, "host UMSHIM_PIN_LIMIT=76M", "UMSHIM_PIN_LIMIT") {
     start();
-    int type = 0;
-    check_kernel_reaches(zeroed, sizeof zeroed);
-    CHECK_EQUAL(api.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, zeroed),
-                CUDA_ERROR_INVALID_VALUE);
-    OK(api.cuMemHostRegister(zeroed + 1001, 4000, 0));
-    check_kernel_reaches(zeroed + 1001, 4000);
-    check_kernel_reaches(zeroed, sizeof zeroed);
-    OK(api.cuMemHostUnregister(zeroed + 1001));
-    check_kernel_reaches(zeroed, sizeof zeroed);
+    OK(gpu_launch(gpu_kernel("ignore"), 1, NULL,
+                  (void *[]){&(void *){zeroed}, &(size_t){0}, &(size_t){0}}));
+    CHECK((size_t)umshim_counter("reached_bytes") < sizeof zeroed);
+    check_small_block(100);
 }
 
-CASE(numbers_that_look_like_pointers_break_nothing, QUIET) {
-    start();
-    char *reserved = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    char *unmapped = map_at(NULL);
-    munmap(unmapped, MIB);
-    uintptr_t freed = (uintptr_t)counting(MIB, 0);
-    free((void *)freed);
-    uintptr_t wide[WIDE_ARGUMENT_BYTES / 8] = {0,
-                                               1,
-                                               UINTPTR_MAX,
-                                               (uintptr_t)1 << 47,
-                                               (uintptr_t)reserved,
-                                               (uintptr_t)unmapped,
-                                               freed,
-                                               (uintptr_t)start,
-                                               (uintptr_t) "text",
-                                               (uintptr_t)wide,
-                                               (uintptr_t)sbrk(0),
-                                               (uintptr_t)gpu_allocate(100) + 100};
-    CUstream stream = gpu_stream();
-    CUfunction kernels[] = {gpu_kernel("ignore"), gpu_kernel("ignore_wide")};
-    Gate gate = gate_close(stream); /* Nor may they make the launch wait. */
-    for (size_t i = 0; i < 12; i++)
-        OK(gpu_launch(kernels[0], 1, stream, (void *[]){&wide[i], &wide[i], &wide[i]}));
-    OK(gpu_launch(kernels[1], 1, stream, (void *[]){wide}));
-    gate_open(gate);
-    OK(api.cuCtxSynchronize());
-}
-
-CASE(a_launch_on_device_memory_asks_the_driver_nothing_new, "standin") {
-    start();
-    void *device = gpu_allocate(MIB);
-    gpu_add_one(device, 1, NULL);
+static size_t calls_in_a_second_launch(void *words) {
+    gpu_add_one(words, 1, NULL);
     size_t calls = STANDIN(count)("all");
-    gpu_add_one(device, 1, NULL);
-    CHECK_EQUAL(STANDIN(count)("all") - calls, 2); /* The current context, and the launch. */
+    gpu_add_one(words, 1, NULL);
+    return STANDIN(count)("all") - calls;
+}
+
+CASE(a_launch_asks_the_driver_no_more_than_one_on_device_memory, "standin host") {
+    start();
+    size_t usual = calls_in_a_second_launch(gpu_allocate(MIB));
+    CHECK_EQUAL(umshim_counter("reaches"), 0);
+    CHECK_EQUAL(calls_in_a_second_launch(initialized), usual);
+    CHECK_EQUAL(calls_in_a_second_launch(small_value(8)), usual);
 }
 
 CASE(with_pageable_access_nothing_is_registered, "standin STANDIN_PAGEABLE=1") {
@@ -246,15 +302,6 @@ CASE(with_pageable_access_nothing_is_registered, "standin STANDIN_PAGEABLE=1") {
     free(counting(MIB, 0));
     check_small_block(100);
     CHECK_EQUAL(umshim_counter("reaches"), 0);
-}
-
-CASE_SAYING(a_fault_names_the_kernel_and_a_setting, "entries UMSHIM_REACH=off",
-            "illegal address (the last one launched was chase).*below 64 KiB.*UMSHIM_THRESHOLD=0") {
-    start();
-    Node *node = (Node *)counting(MIB, 0);
-    *node = (Node){NULL, malloc(8)};
-    OK(gpu_launch(gpu_kernel("chase"), 1, NULL, (void *[]){&node, &node}));
-    CHECK_EQUAL(api.cuStreamSynchronize(NULL), CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
 static void *use_stack(void *index) {
@@ -269,7 +316,7 @@ static void *use_stack(void *index) {
 }
 
 /* A stack this large is unmapped when its thread ends. */
-CASE(a_thread_may_end_during_a_capture, QUIET) {
+CASE(a_thread_may_end_during_a_capture, "") {
     start();
     CUstream captured = gpu_stream();
     CUgraph graph = NULL;
@@ -283,100 +330,4 @@ CASE(a_thread_may_end_during_a_capture, QUIET) {
               !pthread_join(thread, NULL));
     }
     OK(api.cuStreamEndCapture(captured, &graph));
-}
-
-static void drop_pages(void *pages) {
-    CHECK(!madvise(pages, MIB, MADV_DONTNEED));
-}
-
-CASE(nothing_waits_for_a_kernel_that_waits_for_the_host, QUIET "native") {
-    start();
-    check_kernel_reaches(zeroed, sizeof zeroed);
-    CUstream stream = gpu_stream();
-    CUfunction ignore = gpu_kernel("ignore");
-    void *pages = map_at(NULL);
-    void *others = map_at(NULL);
-    Gate gate = gate_close(stream);
-    OK(api.cuMemHostRegister(zeroed + 1000, 4000, 0));
-    for (int i = 0; i < 2; i++)
-        OK(gpu_launch(ignore, 1, stream, (void *[]){&pages, &pages, &pages}));
-    OK(api.cuLaunchHostFunc(stream, drop_pages, others));
-    gate_open(gate);
-    OK(api.cuMemHostUnregister(zeroed + 1000));
-    check_kernel_reaches(map_at(pages), MIB);
-}
-
-static char *shared_mapping;
-static atomic_bool rounds_done;
-static atomic_uint launches;
-static bool seems_replaced;
-
-/* On hardware such a launch takes milliseconds, and each copy may wait for several. */
-static bool has_raced_enough(unsigned round) {
-    return round >= 20000 || (round >= 100 && launches >= 2000);
-}
-
-static void *launch_or_copy(void *index) {
-    OK(api.cuCtxSetCurrent(gpu_context));
-    CUstream stream = gpu_stream();
-    void *device = gpu_allocate(4 * KIB);
-    char *mine = shared_mapping + 8 * KIB;
-    for (unsigned round = 0; index ? !rounds_done : !has_raced_enough(round); round++) {
-        if (index) {
-            gpu_add_one(shared_mapping, 1, stream);
-            OK(api.cuStreamSynchronize(stream)); /* Or the stand-in runs it in the next window. */
-            launches++;
-            if (seems_replaced)
-                madvise(shared_mapping, 4 * KIB, MADV_NORMAL);
-            continue;
-        }
-        fill(mine, 4 * KIB, round);
-        OK(api.cuMemcpyHtoDAsync(device, mine, 4 * KIB, stream));
-        memset(mine, 0, 4 * KIB);
-        OK(api.cuMemcpyDtoHAsync(mine, device, 4 * KIB, stream));
-        CHECK(counts_from(mine, 4 * KIB, round));
-    }
-    rounds_done = true;
-    OK(api.cuStreamSynchronize(stream));
-    return NULL;
-}
-
-static void launch_beside_copies(void) {
-    start();
-    shared_mapping = map_at(NULL);
-    run_in_threads(2, launch_or_copy);
-    CHECK(umshim_counter("reaches") > 0);
-}
-
-CASE(pages_may_be_registered_under_another_threads_copy, QUIET "once") {
-    launch_beside_copies();
-}
-
-static void *launch_or_query(void *index) {
-    OK(api.cuCtxSetCurrent(gpu_context));
-    CUstream stream = gpu_stream();
-    for (unsigned round = 0; index ? !rounds_done : round < 200000; round++) {
-        unsigned flags = 0;
-        if (index) {
-            gpu_add_one(shared_mapping, 1, stream);
-            OK(api.cuStreamSynchronize(stream));
-        } else {
-            CHECK(api.cuMemHostGetFlags(&flags, shared_mapping) == CUDA_ERROR_INVALID_VALUE);
-        }
-    }
-    rounds_done = true;
-    return NULL;
-}
-
-CASE(another_threads_launch_does_not_show_in_queries, QUIET "once") {
-    start();
-    shared_mapping = map_at(NULL);
-    run_in_threads(2, launch_or_query);
-    CHECK(umshim_counter("reaches") > 0);
-}
-
-/* The advice wipes the mark by which the shim knows a mapping, so it registers the pages anew. */
-CASE(pages_may_be_renewed_under_another_threads_copy, QUIET "once") {
-    seems_replaced = true;
-    launch_beside_copies();
 }

@@ -152,7 +152,7 @@ static void *unregister_or_retain(void *index) {
     return NULL;
 }
 
-CASE(unregistering_waits_while_another_thread_retains_the_context, "bare") {
+CASE(unregistering_waits_while_another_thread_retains_the_context, "sanitized bare") {
     gpu_start(0);
     run_in_threads(2, unregister_or_retain);
 }

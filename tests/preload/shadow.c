@@ -81,7 +81,7 @@ static void run(void) {
     CHECK_EQUAL(umshim_counter("held_bytes"), 0);
 }
 
-CASE(with_the_default_threshold, "nocuda UMSHIM_RETAIN=300M") {
+CASE(with_the_default_threshold, "sanitized nocuda UMSHIM_RETAIN=300M") {
     threshold = 64 * KIB;
     run();
 }

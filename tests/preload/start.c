@@ -76,7 +76,7 @@ static void *allocate_first(void *index) {
     return NULL;
 }
 
-CASE(threads_that_race_to_start_all_get_gpu_memory, "") {
+CASE(threads_that_race_to_start_all_get_gpu_memory, "sanitized") {
     run_in_threads(8, allocate_first);
 }
 

@@ -128,7 +128,7 @@ CASE(one_thread, "native") {
     run_seeds(1);
 }
 
-CASE(several_threads, "native UMSHIM_LOG=error") {
+CASE(several_threads, "native sanitized UMSHIM_LOG=error") {
     run_seeds(THREADS);
 }
 

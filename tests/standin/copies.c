@@ -143,6 +143,22 @@ LINES(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, HOST, DEVICE)
 LINES(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, DEVICE, DEVICE)
 COPIES(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *copy), (copy), sheet(copy))
 COPIES(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D *copy), (copy), *copy)
+COPIES(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D *copy), (copy), *copy)
+COPIES(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2,
+       (uintptr_t array, size_t to, uintptr_t from, size_t bytes), (array, to, from, bytes),
+       line(CU_MEMORYTYPE_DEVICE, array + to, CU_MEMORYTYPE_HOST, from, bytes))
+COPIES(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2,
+       (uintptr_t to, uintptr_t array, size_t from, size_t bytes), (to, array, from, bytes),
+       line(CU_MEMORYTYPE_HOST, to, CU_MEMORYTYPE_DEVICE, array + from, bytes))
+COPIES(cuMemcpyPeer, cuMemcpyPeerAsync,
+       (uintptr_t to, CUcontext to_context, uintptr_t from, CUcontext from_context, size_t bytes),
+       (to, to_context, from, from_context, bytes),
+       line(CU_MEMORYTYPE_UNIFIED, to_context ? to : 0, CU_MEMORYTYPE_UNIFIED,
+            from_context ? from : 0, bytes))
+
+STREAM_API(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy)) {
+    return transfer(sheet(copy), streams_resolve(NULL, default_stream), false);
+}
 
 #if STANDIN_VERSION >= 13000
 STREAM_API(cuMemcpyBatchAsync_v2, _ptsz,
@@ -169,20 +185,70 @@ STREAM_API(cuMemcpy3DBatchAsync_v2, _ptsz,
                          streams_resolve(stream, default_stream), true);
     return error;
 }
+
+STREAM_API(cuMemcpyBatchAsync, _ptsz,
+           (const uintptr_t *to, const uintptr_t *from, const size_t *sizes, size_t number,
+            const CUmemcpyAttributes *attributes, const size_t *firsts, size_t attribute_count,
+            const size_t *failed, CUstream stream),
+           (to, from, sizes, number, attributes, firsts, attribute_count, failed, stream)) {
+    (void)failed;
+    return cuMemcpyBatchAsync_v2_body(to, from, sizes, number, attributes, firsts, attribute_count,
+                                      stream, default_stream);
+}
+
+STREAM_API(cuMemcpy3DBatchAsync, _ptsz,
+           (size_t number, const CUDA_MEMCPY3D_BATCH_OP *copies, const size_t *failed,
+            uint64_t flags, CUstream stream),
+           (number, copies, failed, flags, stream)) {
+    (void)failed;
+    return cuMemcpy3DBatchAsync_v2_body(number, copies, flags, stream, default_stream);
+}
 #endif
 
+/* The rows are those of the work's copy, and the arguments hold the value's bytes over and over. */
 static bool run_fill(Work *work) {
-    for (Span rest = work->uses[0]; span_size(rest);) {
-        View view = operand(work, CU_MEMORYTYPE_DEVICE, (const char *)rest.start, span_size(rest));
-        memset(view.bytes, work->arguments[0], view.size);
-        rest.start += view.size;
-    }
+    const CUDA_MEMCPY3D *shape = &work->copy;
+    for (size_t row = 0; row < shape->height; row++)
+        for (Span rest = span_of(origin(&shape->to) + row * shape->to.pitch, shape->width);
+             span_size(rest);) {
+            View view =
+                operand(work, CU_MEMORYTYPE_DEVICE, (const char *)rest.start, span_size(rest));
+            for (size_t i = 0; i < view.size; i++)
+                view.bytes[i] = work->arguments[rest.start++ % sizeof(uint32_t)];
+        }
     return true;
 }
 
-STREAM_API(cuMemsetD8_v2, _ptds, (uintptr_t to, uint8_t value, size_t bytes), (to, value, bytes)) {
-    if (!is_within(memory_find(to), to + bytes))
+static CUresult fill(Stream *stream, uint32_t value, size_t size, uintptr_t to, size_t pitch,
+                     size_t width, size_t height) {
+    Work work = {run_fill, .copy = {.to = {.device = to, .pitch = pitch}, width * size, height, 1}};
+    if (!width || !height)
+        return CUDA_SUCCESS;
+    work.uses[0] = extent(&work.copy, &work.copy.to);
+    if (to % size || !is_within(memory_find(to), work.uses[0].end))
         return CUDA_ERROR_INVALID_VALUE;
-    return streams_submit(streams_resolve(NULL, default_stream),
-                          (Work){run_fill, {{to, to + bytes}}, .arguments = {(char)value}});
+    for (size_t at = 0; at < sizeof value; at += size)
+        memcpy(work.arguments + at, &value, size);
+    return streams_submit(stream, work);
 }
+
+#define FILL(plain, async, parameters, arguments, ...)                                             \
+    STREAM_API(plain, _ptds, parameters, arguments) {                                              \
+        return fill(streams_resolve(NULL, default_stream), value, sizeof value, __VA_ARGS__);      \
+    }                                                                                              \
+    STREAM_API(async, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                         \
+               (UNPARENTHESIZE arguments, stream)) {                                               \
+        return fill(streams_resolve(stream, default_stream), value, sizeof value, __VA_ARGS__);    \
+    }
+
+#define FILLS(bits)                                                                                \
+    FILL(cuMemsetD##bits##_v2, cuMemsetD##bits##Async,                                             \
+         (uintptr_t to, uint##bits##_t value, size_t number), (to, value, number), to, 0, number,  \
+         1)                                                                                        \
+    FILL(cuMemsetD2D##bits##_v2, cuMemsetD2D##bits##Async,                                         \
+         (uintptr_t to, size_t pitch, uint##bits##_t value, size_t width, size_t height),          \
+         (to, pitch, value, width, height), to, pitch, width, height)
+
+FILLS(8)
+FILLS(16)
+FILLS(32)

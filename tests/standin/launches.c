@@ -213,6 +213,24 @@ API(cuGraphInstantiateWithFlags, (Graph * *executable, CUgraph graph, uint64_t f
     return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
+API(cuGraphExecUpdate, (Graph * executable, CUgraph graph)) {
+    Graph *updated = NULL;
+    CUresult error = cuGraphInstantiateWithFlags(&updated, graph, 0);
+    if (!error)
+        *executable = *updated;
+    free(updated);
+    return error;
+}
+API(cuGraphExecUpdate_v2, (Graph * executable, CUgraph graph)) {
+    return cuGraphExecUpdate(executable, graph);
+}
+
+API(cuGraphExecDestroy, (Graph * executable)) {
+    ENTER(NEEDS_INIT);
+    free(executable);
+    return CUDA_SUCCESS;
+}
+
 STREAM_API(cuGraphLaunch, _ptsz, (Graph * executable, CUstream stream), (executable, stream)) {
     CUresult error = CUDA_SUCCESS;
     for (const Work *work = executable->first; !error && work; work = work->next)

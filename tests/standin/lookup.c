@@ -20,6 +20,7 @@ static int second_version_since(const char *name) {
         {"cuLaunchHostFunc", 13020},
         {"cuDevicePrimaryCtxReset", 11000},
         {"cuDevicePrimaryCtxRelease", 11000},
+        {"cuCtxSynchronize", 13000},
         {"cuMemcpyBatchAsync", 13000},
         {"cuMemcpy3DBatchAsync", 13000},
     };

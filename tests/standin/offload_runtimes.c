@@ -21,11 +21,8 @@ API(cuModuleGetGlobal_v2, (void)) {
     return CUDA_ERROR_NOT_FOUND;
 }
 ALIAS(cuModuleLoad, cuModuleGetGlobal_v2);
-ALIAS(cuMemcpy2DUnaligned_v2, cuModuleGetGlobal_v2);
-ALIAS(cuMemAllocAsync, cuModuleGetGlobal_v2);
 ALIAS(cuMemFreeAsync, cuModuleGetGlobal_v2);
 ALIAS(cuCtxEnablePeerAccess, cuModuleGetGlobal_v2);
-ALIAS(cuMemcpyPeerAsync, cuModuleGetGlobal_v2);
 
 API(cuCtxGetLimit, (size_t * value)) {
     *value = 1024;

@@ -1,6 +1,7 @@
 /* The host version of the region runs in a child process in which the program's data is closed.
  * On each fault the parent supplies what a GPU would find there, and afterwards it takes back what
- * changed. Libraries stand for the device's runtime, and may use their own data. */
+ * changed. Libraries stand for the device's runtime, and may use their own data. The OpenMP
+ * runtime's is in the program's heap, so what changes while its code runs is not taken back. */
 #include "tests/standin/regions.h"
 
 #include "shim/base/image.h"
@@ -22,12 +23,17 @@
 #define UNIT (64 * KIB)
 #define WINDOW_BYTES (32 * GIB)
 
+/* What the child sends in place of a fault's address. */
+#define ENTERING_RUNTIME UINTPTR_MAX
+#define LEAVING_RUNTIME (UINTPTR_MAX - 1)
+
 /* The pages that the child has been given. Their contents are in the window, which both map. */
 typedef struct Supply {
     Span pages;
-    char *in_window; /* null if the GPU cannot reach them */
-    Span known;      /* the part that is the region's */
-    char *view, *before;
+    char *in_window;     /* null if the GPU cannot reach them */
+    Span known;          /* the part that is the region's */
+    char *view, *before; /* the second follows the contents, in the window */
+    bool registered;
     struct Supply *next;
 } Supply;
 
@@ -36,6 +42,7 @@ typedef struct {
     Span objects[256]; /* the executable first */
     size_t object_count;
     uintptr_t bias;
+    Span program_code, runtime_code;
     char *window;
     size_t window_used;
     Supply *supplies;
@@ -52,13 +59,21 @@ static int note_object(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
     Run *run = data;
     Span span = {UINTPTR_MAX, 0};
+    Span code = {0};
     for (const Elf64_Phdr *each = info->dlpi_phdr; each < info->dlpi_phdr + info->dlpi_phnum;
-         each++)
+         each++) {
+        Span segment = span_of((void *)(info->dlpi_addr + each->p_vaddr), each->p_memsz);
         if (each->p_type == PT_LOAD)
-            span = (Span){size_min(span.start, info->dlpi_addr + each->p_vaddr),
-                          size_max(span.end, info->dlpi_addr + each->p_vaddr + each->p_memsz)};
-    if (!run->object_count)
+            span = (Span){size_min(span.start, segment.start), size_max(span.end, segment.end)};
+        if (each->p_type == PT_LOAD && each->p_flags & PF_X)
+            code = memory_pages(segment);
+    }
+    if (!run->object_count) {
         run->bias = info->dlpi_addr;
+        run->program_code = code;
+    }
+    if (strstr(info->dlpi_name, "/libgomp.") || strstr(info->dlpi_name, "/libomp."))
+        run->runtime_code = code;
     run->objects[run->object_count++] = memory_pages(span);
     return run->object_count == COUNT_OF(run->objects);
 }
@@ -86,19 +101,47 @@ static uintptr_t faulting_code(const ucontext_t *context) {
 #endif
 }
 
-static void on_fault(int signal, siginfo_t *info, void *context) {
-    (void)signal;
+static bool protect(Span pages, int protection) {
+    return !syscall(SYS_mprotect, pages.start, span_size(pages), protection);
+}
+
+static Supply ask_parent(uintptr_t address) {
     Supply supply = {0};
-    size_t page = (size_t)getpagesize();
-    if (write(child_run->sockets[1], &info->si_addr, sizeof info->si_addr) < 0 ||
+    if (write(child_run->sockets[1], &address, sizeof address) < 0 ||
         read(child_run->sockets[1], &supply, sizeof supply) < 0)
         _exit(EXIT_FAILURE);
-    if (supply.in_window)
-        mremap(supply.in_window, 0, span_size(supply.pages), MREMAP_MAYMOVE | MREMAP_FIXED,
-               supply.pages.start);
-    else if (span_holds(child_run->objects[0], faulting_code(context)) ||
-             syscall(SYS_mprotect, align_down((uintptr_t)info->si_addr, page), page,
-                     PROT_READ | PROT_WRITE))
+    return supply;
+}
+
+/* Ordinary memory is as it was when the child began, or the runtime's malloc would be lost. */
+static bool fetch(uintptr_t address) {
+    Supply supply = ask_parent(address);
+    size_t size = span_size(supply.pages);
+    if (!supply.in_window)
+        return false;
+    if (supply.registered && protect(supply.pages, PROT_READ))
+        memcpy(supply.before, memcpy(supply.in_window, (void *)supply.pages.start, size), size);
+    syscall(SYS_mremap, supply.in_window, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+            supply.pages.start);
+    return true;
+}
+
+/* Only one of the two can run at a time, so each passage between them faults. */
+static void let_run(bool runtime) {
+    protect(child_run->program_code, runtime ? PROT_READ : PROT_READ | PROT_EXEC);
+    protect(child_run->runtime_code, runtime ? PROT_READ | PROT_EXEC : PROT_READ);
+    ask_parent(runtime ? ENTERING_RUNTIME : LEAVING_RUNTIME);
+}
+
+static void on_fault(int signal, siginfo_t *info, void *context) {
+    (void)signal;
+    uintptr_t address = (uintptr_t)info->si_addr;
+    if (span_holds(child_run->runtime_code, address) ||
+        span_holds(child_run->program_code, address))
+        let_run(span_holds(child_run->runtime_code, address));
+    else if (!fetch(address) &&
+             (span_holds(child_run->objects[0], faulting_code(context)) ||
+              !protect(memory_pages((Span){address, address + 1}), PROT_READ | PROT_WRITE)))
         _exit(EXIT_FAILURE);
 }
 
@@ -138,7 +181,9 @@ static _Noreturn void run_as_gpu(Run *run, void (*function)(void *, ...)) {
         (Span){align_up(data, (size_t)getpagesize()), run->objects[0].end};
     maps_each(note_closed, run);
     for (size_t i = 0; i < run->closed_count; i++)
-        syscall(SYS_mprotect, run->closed[i].start, span_size(run->closed[i]), PROT_NONE);
+        protect(run->closed[i], PROT_NONE);
+    fetch(data);
+    let_run(false);
     function(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7],
              words[8], words[9], words[10], words[11]);
     _exit(EXIT_SUCCESS);
@@ -157,25 +202,34 @@ static Supply *supply_at(Run *run, uintptr_t address) {
         return supply;
     /* A registration covers whole pages. */
     supply->pages = memory_pages(known);
-    supply->known = region && region->type == REGISTERED ? supply->pages : known;
+    supply->registered = region && region->type == REGISTERED;
+    supply->known = supply->registered ? supply->pages : known;
     supply->view = view.bytes - (known.start - supply->known.start);
     supply->in_window = run->window + run->window_used;
-    run->window_used += span_size(supply->pages);
+    run->window_used += 2 * span_size(supply->pages);
     size_t size = span_size(supply->known);
-    supply->before = memcpy(malloc(size), supply->view, size);
+    supply->before = memcpy(supply->in_window + span_size(supply->pages), supply->view, size);
     memcpy(supply->in_window + (supply->known.start - supply->pages.start), supply->before, size);
     return supply;
 }
 
-static void take_back(Run *run) {
-    for (Supply *each = NULL; (each = run->supplies); free(each)) {
-        size_t size = span_size(each->known);
-        const char *after = each->in_window + (each->known.start - each->pages.start);
-        if (size && memcmp(after, each->before, size) != 0)
-            kernels_merge(each->view, after, each->before, size);
-        free(each->before);
-        run->supplies = each->next;
-    }
+static void take_back(Supply *supply, bool is_programs) {
+    size_t size = span_size(supply->known);
+    const char *after = supply->in_window + (supply->known.start - supply->pages.start);
+    if (!size || memcmp(after, supply->before, size) == 0)
+        return;
+    if (is_programs)
+        kernels_merge(supply->view, after, supply->before, size);
+    memcpy(supply->before, after, size);
+}
+
+static Supply answer(Run *run, uintptr_t address) {
+    if (address < LEAVING_RUNTIME)
+        return *supply_at(run, address);
+    for (Supply *each = run->supplies; each; each = each->next)
+        if (each->registered)
+            take_back(each, address == ENTERING_RUNTIME);
+    return (Supply){0};
 }
 
 static void run_in_child(void *work) {
@@ -198,14 +252,17 @@ static void run_in_child(void *work) {
     uintptr_t address = 0;
     while (TEMP_FAILURE_RETRY(read(run.sockets[0], &address, sizeof address)) > 0) {
         lock();
-        const Supply *supply = supply_at(&run, address);
+        Supply supply = answer(&run, address);
         unlock();
-        send(run.sockets[0], supply, sizeof *supply, MSG_NOSIGNAL);
+        send(run.sockets[0], &supply, sizeof supply, MSG_NOSIGNAL);
     }
     int status = -1;
     TEMP_FAILURE_RETRY(waitpid(child, &status, (int)__WCLONE));
     lock();
-    take_back(&run);
+    for (Supply *each = NULL; (each = run.supplies); free(each)) {
+        take_back(each, true);
+        run.supplies = each->next;
+    }
     if (status && !sticky_error)
         sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
     unlock();

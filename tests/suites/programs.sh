@@ -61,7 +61,7 @@ each_devices_may_be_chosen_after_a_large_malloc() {
     for program in choose_device choose_device-by-library; do
         exits 0 env CUDA_VISIBLE_DEVICES=7,8 "$UMRUN" --stats=report.json "$PROGRAMS/$program"
         same "$(cat out err)" 1
-        same "$(json report.json "d['cuda']['start'], d['counters']['reaches']")" "('program', 0)"
+        same "$(json report.json "d['cuda']['start'], d['kinds']['unregistered']['allocations']")" "('program', 1)"
     done
 }
 

@@ -80,7 +80,8 @@ uintptr_t clause_passed_pointer(const Clause *clause) {
     if (clause->kind == MAP_VALUE)
         return clause->span.start;
     bool is_word = clause->span.start && span_size(clause->span) == sizeof(void *);
-    return is_word && (clause_copies_to(clause) || clause->kind == MAP_DEVICEPTR)
+    return is_word && (clause_copies_to(clause) || clause->kind == MAP_DEVICEPTR ||
+                       clause->kind == MAP_FIRSTPRIVATE)
                ? clause_load_pointer(clause->span.start)
                : 0;
 }

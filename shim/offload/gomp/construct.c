@@ -2,15 +2,8 @@
 
 #include "shim/base/log.h"
 #include "shim/base/next.h"
-#include "shim/blocks/block_map.h"
-#include "shim/hostmem/reach.h"
 #include "shim/offload/gomp/attachments.h"
 #include "shim/offload/gomp/selection.h"
-
-bool construct_is_candidate(const GompConstruct *construct) {
-    return (construct->base.kind == CONSTRUCT_COMPUTE && share_places()) || attachments_any() ||
-           selection_is_possible(&construct->base, &construct->given);
-}
 
 static bool is(const GompConstruct *construct, ConstructKind kind) {
     return construct->base.kind == kind;
@@ -89,13 +82,13 @@ static bool rewrite_descriptor(GompConstruct *construct, size_t index, const Cla
 }
 
 static bool is_shared(Span span) {
-    return share_is_on() && share_reaches(span.start);
+    return share_covers(span.start);
 }
 
 static void rewrite_attach(GompConstruct *construct, size_t index, const Clause *clause,
                            bool described) {
     drop(construct, index);
-    reach_note_host_use();
+    share_attach(clause->target);
     if (is_shared(clause->span) || !will_have_copy(construct, clause->span))
         return;
     if (!described)
@@ -214,31 +207,22 @@ static bool is_attached(const GompConstruct *construct, Span holder) {
     return gomp_has_copy(&construct->base.site, holder);
 }
 
-/* GCC's OpenACC translates a pointer only where a clause names it, so alone this would fault. */
-static void check_pointer(const GompConstruct *construct, const Clause *clause, uintptr_t pointer) {
-    const Site *site = &construct->base.site;
-    Span target = {pointer, pointer};
-    if (share_in_place(&construct->base, target))
-        reach_note_host_use();
-    else if (!site->openmp && gomp_has_copy(site, target) && !is_attached(construct, clause->span))
+/* For a clause that the runtime is given. GCC's OpenACC translates a pointer only where a clause
+ * names it, so alone a bare one would fault. */
+static void hand_to_device(GompConstruct *construct, const Clause *clause) {
+    uintptr_t word = is(construct, CONSTRUCT_COMPUTE) ? clause_passed_pointer(clause) : 0;
+    bool is_private_copy = clause->kind == MAP_FIRSTPRIVATE && clause->span.start;
+    if (word && share_pass_word(&construct->base, word) && !construct->base.site.openmp &&
+        !is_attached(construct, clause->span))
         LOG_ONCE(
             LOG_WARN,
             "a region is handed the host's address of data that has a device copy, and may use "
             "the wrong one; add a present clause, or set UMSHIM_OPENACC=share");
-}
-
-static void hand_to_kernel(GompConstruct *construct, const Clause *clause) {
-    uintptr_t pointer = clause_passed_pointer(clause);
-    if (block_map_find(pointer))
-        check_pointer(construct, clause, pointer);
-    if (!share_places())
-        return;
-    if (pointer && (clause->kind != MAP_DEVICEPTR || block_map_find(pointer)))
-        share_place_pointer(&construct->base, pointer);
-    else if ((clause->role == ROLE_DATA || clause->role == ROLE_DESCRIPTOR ||
-              clause->kind == MAP_FIRSTPRIVATE) &&
-             span_size(clause->span) > sizeof pointer)
-        share_place_contents(&construct->base, clause->span);
+    if (!word &&
+        (clause->role == ROLE_DATA || clause->role == ROLE_DESCRIPTOR || is_private_copy) &&
+        span_size(clause->span) >= sizeof word)
+        share_pass_contents(&construct->base, clause->span,
+                            clause_copies_to(clause) || is_private_copy);
 }
 
 static bool maps(const Construct *base, Span span) {
@@ -264,10 +248,10 @@ void construct_prepare(GompConstruct *construct) {
     }
     if (any)
         rewrite(construct);
-    for (size_t i = 0; is(construct, CONSTRUCT_COMPUTE) && i < construct->given.count; i++) {
+    for (size_t i = 0; i < construct->given.count; i++) {
         Clause clause = clause_at(&construct->given, i);
         if (!in_place[i])
-            hand_to_kernel(construct, &clause);
+            hand_to_device(construct, &clause);
     }
     construct->in_place = NULL;
 }

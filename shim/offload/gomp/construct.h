@@ -20,9 +20,6 @@ static inline GompConstruct construct_of(ConstructKind kind, Clauses clauses) {
     return (GompConstruct){{.kind = kind}, clauses, clauses};
 }
 
-/* Whether there could be anything to prepare. Needs no runtime call. */
-bool construct_is_candidate(const GompConstruct *construct);
-
 /* Changes `kept`, and places what a kernel is handed. Set `base.site` first. */
 void construct_prepare(GompConstruct *construct);
 

@@ -5,7 +5,6 @@
 #include "shim/blocks/block_map.h"
 #include "shim/driver/session.h"
 
-#define ACC_DEVICE_NVIDIA 5
 #define OPENACC_ON_DEVICE (-1) /* the flags of a construct, which are passed inverted */
 #define DEFAULT_DEVICE (-1)
 #define DEFAULT_DEVICE_BY_NAME (-5) /* omp_default_device */
@@ -81,4 +80,4 @@ static int host_device(void) {
     return gomp.omp_get_initial_device();
 }
 
-Runtime gomp_runtime = {"libgomp", load, false, openmp_site, host_device, gomp_has_copy, stream};
+Runtime gomp_runtime = {LIBRARY_GOMP, load, false, openmp_site, host_device, gomp_has_copy, stream};

@@ -37,6 +37,8 @@ enum {
     MAP_ALWAYS_PRESENT = 148, /* a flag on MAP_TO, MAP_FROM and MAP_TOFROM */
 };
 
+#define ACC_DEVICE_NVIDIA 5
+
 #define MAP_POINTER_ALIGNED (3 << 8)
 
 enum { OPENMP_NOWAIT = 1, OPENMP_EXIT_DATA = 2 };

@@ -1,6 +1,5 @@
 #include "shim/offload/gomp/selection.h"
 
-#include "shim/blocks/block_map.h"
 #include "shim/offload/gomp/attachments.h"
 
 /* Whether it uses a device copy, and makes none. Without one it aborts, or hands over no pointer.
@@ -25,24 +24,10 @@ static bool is_in_list(const Clauses *clauses, uintptr_t address, const bool *pi
     return false;
 }
 
-bool selection_is_possible(const Construct *construct, const Clauses *clauses) {
-    for (size_t i = 0; i < clauses->count; i++) {
-        Clause clause = clause_at(clauses, i);
-        bool in_block = block_map_find(clause.span.start) || block_map_find(clause.target);
-        bool is_lone_attach = (clause.role == ROLE_ATTACH || clause.role == ROLE_DETACH) &&
-                              in_block && !is_in_list(clauses, clause.target, NULL);
-        if (is_lone_attach || (in_block && (share_is_on() || needs_copy(construct, &clause))) ||
-            (construct->kind == CONSTRUCT_COMPUTE &&
-             block_map_find(clause_passed_pointer(&clause))))
-            return true;
-    }
-    return false;
-}
-
 static bool pick_shared(const Clause *clause) {
     if (clause->role == ROLE_PRIVATE || clause->role == ROLE_UNKNOWN)
         return false;
-    return share_reaches(clause->span.start) || share_reaches(clause->target);
+    return share_covers(clause->span.start) || share_covers(clause->target);
 }
 
 /* The runtime's attach and use_device also find the mapping that ends where they point. */
@@ -58,7 +43,7 @@ static bool is_stranded(const Construct *construct, const Clause *clause) {
 
 static bool pick_stranded_pointer(const Construct *construct, const Clauses *clauses,
                                   const Clause *pointer, const bool *in_place) {
-    if (!block_map_find(pointer->target))
+    if (!pointer->target)
         return false;
     if (pointer->role == ROLE_DETACH)
         return share_in_place(construct, pointer->span);
@@ -99,18 +84,17 @@ static void pick_stranded(const Construct *construct, const Clauses *clauses, bo
 
 /* A device address cannot be stored in a shared holder, where the host would find it. */
 static void check_target(const Clauses *clauses, const Clause *pointer) {
-    if (pointer->role != ROLE_DETACH && pointer->target && !share_reaches(pointer->target) &&
+    if (pointer->role != ROLE_DETACH && pointer->target && !share_covers(pointer->target) &&
         (pointer->kind == MAP_ATTACH || is_in_list(clauses, pointer->target, NULL)))
         share_warn(SHARE_STATIC_TARGET);
 }
 
 bool selection_make(const Construct *construct, const Clauses *clauses, bool *in_place) {
-    if (!share_is_on())
-        pick_stranded(construct, clauses, in_place);
+    pick_stranded(construct, clauses, in_place);
     bool any = false;
     for (size_t i = 0; i < clauses->count; i++) {
         Clause clause = clause_at(clauses, i);
-        if (share_is_on() && (in_place[i] = pick_shared(&clause)))
+        if (!in_place[i] && (in_place[i] = pick_shared(&clause)))
             check_target(clauses, &clause);
         if (clause.role == ROLE_DETACH && attachments_any())
             in_place[i] |= attachments_remove(&construct->site, clause.span.start, clause.forced);

@@ -5,9 +5,6 @@
 #include "shim/offload/gomp/clause.h"
 #include "shim/offload/share.h"
 
-/* Whether any could be. Needs no runtime call. */
-bool selection_is_possible(const Construct *construct, const Clauses *clauses);
-
 /* Sets one of `in_place` for each entry; the construct's `maps` reads them meanwhile. Ends the
  * attachments that are detached. Returns whether it picked any. */
 bool selection_make(const Construct *construct, const Clauses *clauses, bool *in_place);

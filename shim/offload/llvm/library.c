@@ -49,4 +49,4 @@ static CUstream stream(const Site *site) {
     return CU_STREAM_LEGACY;
 }
 
-Runtime llvm_runtime = {"libomptarget.", load, true, openmp_site, host_device, has_copy, stream};
+Runtime llvm_runtime = {LIBRARY_OMPTARGET, load, true, openmp_site, host_device, has_copy, stream};

@@ -50,15 +50,16 @@ static void become_pointer(MapEntry *entry) {
 }
 
 static bool is_in_place(const Construct *construct, const MapEntry *entry) {
-    return is_data(entry) && (share_is_on() || needs_copy(construct, entry)) &&
-           share_in_place(construct, span_of(entry->begin, entry->size));
+    return is_data(entry) && (share_covers((uintptr_t)entry->begin) ||
+                              (needs_copy(construct, entry) &&
+                               share_in_place(construct, span_of(entry->begin, entry->size))));
 }
 
 /* Returns whether it changed the entry. `holder_in_place` is about the pointer, if it has one. */
 static bool rewrite(Construct *construct, MapEntry *entry, bool holder_in_place) {
     bool attaches = entry->type & TARGET_ATTACH;
     if (is_in_place(construct, entry)) {
-        if (entry->type & TARGET_RETURN && share_is_on())
+        if (entry->type & TARGET_RETURN && share_covers((uintptr_t)entry->begin))
             share_hand_out((uintptr_t)entry->begin);
         share_data(construct,
                    &(SharedData){span_of(entry->begin, entry->size), entry->type & TARGET_TO,
@@ -68,7 +69,7 @@ static bool rewrite(Construct *construct, MapEntry *entry, bool holder_in_place)
         (copied ? become_pointer : become_value)(entry);
         return true;
     }
-    if (!attaches || !holder_in_place || !share_is_on())
+    if (!attaches || !holder_in_place || !share_covers((uintptr_t)entry->base))
         return false;
     /* A device address cannot be stored there, where the host would find it. */
     if (is_data(entry) && entry->size && construct_enters(construct))
@@ -81,8 +82,8 @@ static bool is_holder_in_place(const LlvmConstruct *construct, const MapEntry *e
     size_t parent = (entry->type >> 48) - 1;
     if (!(entry->type & TARGET_ATTACH))
         return false;
-    if (share_is_on())
-        return share_reaches((uintptr_t)entry->base);
+    if (share_covers((uintptr_t)entry->base))
+        return true;
     return parent < construct->count && construct->kept.types[parent] & TARGET_VALUE;
 }
 
@@ -99,12 +100,12 @@ static void copy_list(LlvmConstruct *construct) {
 
 void map_list_prepare(LlvmConstruct *construct) {
     construct->base.maps = maps;
-    bool places = construct->base.kind == CONSTRUCT_COMPUTE && share_places();
     for (size_t i = 0; i < construct->count; i++) {
         MapEntry entry = entry_at(&construct->given, i);
         if (!rewrite(&construct->base, &entry, is_holder_in_place(construct, &entry))) {
-            if (places && !(entry.type & TARGET_VALUE) && entry.size >= sizeof(void *))
-                share_place_contents(&construct->base, span_of(entry.begin, entry.size));
+            if (!(entry.type & TARGET_VALUE) && entry.size >= sizeof(void *))
+                share_pass_contents(&construct->base, span_of(entry.begin, entry.size),
+                                    entry.type & TARGET_TO);
             continue;
         }
         if (!construct->storage)

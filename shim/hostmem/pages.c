@@ -1,0 +1,77 @@
+#include "shim/hostmem/pages.h"
+
+#include "shim/base/maps.h"
+#include "shim/base/next.h"
+#include "shim/blocks/block_map.h"
+#include "shim/heap/early_blocks.h"
+#include "shim/hostmem/ranges.h"
+#include "shim/hostmem/table.h"
+
+#define ADVICE_DROP_LOCKED 24 /* MADV_DONTNEED_LOCKED, from Linux 5.18 */
+
+/* Programs take access away from the pages that they drop. */
+static bool zero_in_mapping(const Mapping *mapping, void *data) {
+    Span *rest = data;
+    if (span_holds((Span){mapping->start, mapping->end}, rest->start)) {
+        void *start = (void *)rest->start;
+        size_t bytes = size_min(mapping->end, rest->end) - rest->start;
+        bool locked = !(mapping->protection & PROT_WRITE);
+        if (!locked || !next.mprotect(start, bytes, PROT_READ | PROT_WRITE))
+            memset(start, 0, bytes);
+        if (locked)
+            next.mprotect(start, bytes, mapping->protection);
+        rest->start += bytes;
+    }
+    return rest->start < rest->end && mapping->start < rest->end;
+}
+
+static int drop_in_block(Block *block, Span span, int advice) {
+    if (block_is_plain(block) && early_blocks_try_hold_off()) {
+        bool droppable = block_is_plain(block);
+        int result = droppable ? next.madvise((void *)span.start, span_size(span), advice) : 0;
+        early_blocks_allow();
+        if (droppable)
+            return result;
+    }
+    if (advice == MADV_FREE)
+        return 0;
+    if (block->protected)
+        maps_each(zero_in_mapping, &span);
+    else
+        memset((void *)span.start, 0, span_size(span_common(span, block_span(block))));
+    return 0;
+}
+
+static bool pass_anonymous(const Mapping *mapping, void *data) {
+    Span *rest = data;
+    if (span_holds((Span){mapping->start, mapping->end}, rest->start) && !mapping->shared &&
+        *mapping->name != '/')
+        rest->start = size_min(mapping->end, rest->end);
+    return rest->start < rest->end && mapping->start < rest->end;
+}
+
+static bool is_anonymous(Span span) {
+    maps_each(pass_anonymous, &span);
+    return span.start == span.end;
+}
+
+/* Zeros are written where Linux would give zeros, so kernels keep their pages. A file's come back
+ * from the file, as new pages. */
+static int drop_ordinary(Span span, int advice) {
+    if (table_touches(span) && is_anonymous(span)) {
+        if (advice != MADV_FREE)
+            maps_each(zero_in_mapping, &span);
+        return 0;
+    }
+    return REPLACING(span, false, next.madvise((void *)span.start, span_size(span), advice));
+}
+
+int pages_advise(void *address, size_t bytes, int advice) {
+    size_t page = (size_t)getpagesize();
+    bool drops = advice == MADV_DONTNEED || advice == MADV_FREE || advice == ADVICE_DROP_LOCKED;
+    Span span = span_of(address, align_up(bytes, page));
+    if (!drops || span.start % page || span.end <= span.start)
+        return next.madvise(address, bytes, advice);
+    Block *block = block_map_find(span.start);
+    return block ? drop_in_block(block, span, advice) : drop_ordinary(span, advice);
+}
