@@ -36,7 +36,7 @@ static Heap break_heap, thread_heaps[1 << HEAP_BITS];
 static _Thread_local Span noted;
 
 void small_heap_init(void) {
-    glibc.malloc = next.malloc;
+    memcpy(&glibc, &next, sizeof glibc);
     break_heap.start = break_heap.end = align_down((uintptr_t)next.sbrk(0), (size_t)getpagesize());
 }
 
@@ -160,18 +160,14 @@ static int watched_posix_memalign(void **result, size_t alignment, size_t size) 
 
 /* The hooks hand over through these pointers, so a process that is not watched pays nothing. */
 static void watch(void) {
-#define REPLACE(name)                                                                              \
-    glibc.name = next.name;                                                                        \
-    next.name = watched_##name
-    REPLACE(malloc);
-    REPLACE(calloc);
-    REPLACE(realloc);
-    REPLACE(aligned_alloc);
-    REPLACE(memalign);
-    REPLACE(valloc);
-    REPLACE(pvalloc);
-    REPLACE(posix_memalign);
-#undef REPLACE
+    next.malloc = watched_malloc;
+    next.calloc = watched_calloc;
+    next.realloc = watched_realloc;
+    next.aligned_alloc = watched_aligned_alloc;
+    next.memalign = watched_memalign;
+    next.valloc = watched_valloc;
+    next.pvalloc = watched_pvalloc;
+    next.posix_memalign = watched_posix_memalign;
 }
 
 static bool find_thread_heaps(const Mapping *mapping, void *unused) {

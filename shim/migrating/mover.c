@@ -146,9 +146,10 @@ static void note_swept(Extent *extent, Span span) {
 CUresult mover_answer_touch(Errand *errand) {
     Move *move = &errand->move;
     Extent *extent = extent_at(move->span.start);
-    Span touched = {move->span.start, size_max(move->span.end, move->span.start + 1)};
     CUresult error = pause_submissions(move->worth ? left_of(MOVER_PATIENCE) : 0, false);
-    if (error == CUDA_ERROR_NOT_READY && move->worth && allocation_any_marked(touched, MARK_PLACED))
+    if (error == CUDA_ERROR_NOT_READY && move->worth &&
+        allocation_any_marked(residency_granules((Span){move->span.start, move->span.start + 1}),
+                              MARK_PLACED))
         LOG_ONCE(
             LOG_WARN,
             "the CPU uses memory that is on the GPU while a long kernel runs, so each sees the "

@@ -54,6 +54,8 @@ static double launch(void) {
         gpu_allocate(MIB), gpu_allocate(40 * MIB), gpu_allocate(100)};
     for (size_t i = 0; bench_argument(1) == 2 && i < 3; i++)
         bench_check_owned(pointers[i] = malloc(MIB << 3 * i));
+    if (bench_argument(1) == 3)
+        memcpy(pointers, (void *[]){malloc(100), blocks, pointers}, 3 * sizeof *pointers);
     void *arguments[] = {&pointers[0], &pointers[1], &pointers[2]};
     CUfunction kernel = gpu_kernel(bench_argument(1) == 1 ? "ignore_wide" : "ignore");
     CUstream stream = gpu_stream();
@@ -186,13 +188,29 @@ static double small_block(void) {
     return bench_quantile(times, COUNT_OF(times), 0.5);
 }
 
+/* Argument: whether a kernel is first handed host memory. Nanoseconds of a small free and malloc.
+ */
+static double small_pairs(void) {
+    static void *blocks[64];
+    size_t pairs = 20000000;
+    if (bench_argument(0))
+        gpu_add_one(calloc(1, 4), 1, NULL);
+    uint64_t began = clock_now();
+    for (size_t step = 0; step < pairs; step++) {
+        free(blocks[step % COUNT_OF(blocks)]);
+        blocks[step % COUNT_OF(blocks)] = malloc(16 + hash_word(step, 9));
+    }
+    return seconds_since(began) * 1e9 / (double)pairs;
+}
+
 int main(int count, char **arguments) {
     static const Workload workloads[] = {{"mixed", mixed},
                                          {"launch", launch},
                                          {"frames", frames},
                                          {"fork", fork_or_copy},
                                          {"first-kernel", first_kernel},
-                                         {"small-block", small_block}};
+                                         {"small-block", small_block},
+                                         {"small-pairs", small_pairs}};
     if (count > 1 && !strcmp(arguments[1], "by-hand")) {
         allocate = driver_allocate;
         release = driver_release;

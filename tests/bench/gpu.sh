@@ -15,8 +15,8 @@ bench_pairs() {
 }
 
 bench_launches() {
-    local base shim label forms=('3 device pointers' '512-byte struct' '3 malloc pointers')
-    for setting in '10 0' '100000 0' '10 1' '10 2'; do
+    local base shim label forms=('3 device pointers' '512-byte struct' '3 malloc pointers' 'small, static, stack')
+    for setting in '10 0' '100000 0' '10 1' '10 2' '10 3'; do
         read -r blocks form <<<"$setting"
         label="$kind: launch, ${forms[form]}, $blocks live blocks"
         wanted "$label" || continue
@@ -24,7 +24,8 @@ bench_launches() {
         row "$label" ns '<=1.05' "$base" "$shim"
     done
     compare "$kind: launch and wait, small heap block; by hand" us - \
-        "$driver" by-hand small-block -- "$umrun" --log error "$driver" small-block
+        "$driver" by-hand small-block -- "$umrun" "$driver" small-block
+    compare "$kind: small pair, once kernels reach the heap" ns - "$driver" small-pairs 0 -- "$umrun" "$driver" small-pairs 1
 }
 
 bench_frames() {

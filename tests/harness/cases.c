@@ -27,9 +27,10 @@ void check_kind(const char *file, int line, const void *pointer, int kind) {
     check_equal(file, line, "the kind of memory", umshim_kind(pointer), kind);
     if (kind <= UMSHIM_KIND_UNREGISTERED)
         return;
-    static _Atomic(__typeof__(api.cuPointerGetAttributes)) query;
-    if (!query)
-        query = (__typeof__(api.cuPointerGetAttributes))gpu_unhooked("cuPointerGetAttributes");
+    static void *_Atomic found;
+    if (!found)
+        found = gpu_unhooked("cuPointerGetAttributes");
+    __typeof__(api.cuPointerGetAttributes) query = found;
     int which[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
     int type = 0;
     int managed = 0;
