@@ -10,6 +10,7 @@
 #include "shim/heap/arena.h"
 #include "shim/heap/early_blocks.h"
 #include "shim/heap/quarantine.h"
+#include "shim/hostmem/table.h"
 #include "shim/observe/profile.h"
 #include "shim/observe/trace.h"
 
@@ -65,6 +66,7 @@ void fork_parent(void) {
 
 void fork_child(void) {
     Guard guard = guard_enter();
+    table_after_fork();
     trace_after_fork();
     session_after_fork();
     if (refused)

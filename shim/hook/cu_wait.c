@@ -58,7 +58,10 @@ static CUresult queued(CUresult result, Callback *wrapped) {
 DRIVER_HOOKS(cuStreamAddCallback, _ptsz,
              (CUstream stream, CUstreamCallback callback, void *data, unsigned flags),
              (stream, callback, data, flags)) {
-    bool follows_region = kernels_use_host && objects_role(CALLER()) == CODE_OFFLOAD;
+    bool by_runtime = objects_role(CALLER()) == CODE_OFFLOAD;
+    bool follows_region = kernels_use_host && by_runtime;
+    if (!by_runtime)
+        kernel_use_note(&kernels_may_await_host);
     Callback *wrapped = callback && (follows_region || callbacks_need_wrapping())
                             ? callbacks_wrap((Callback){NULL, callback, data})
                             : NULL;
@@ -70,6 +73,7 @@ DRIVER_HOOKS(cuStreamAddCallback, _ptsz,
 
 /* One that is captured is wrapped along with its graph. */
 static Callback *wrap_function(CUstream stream, void (*function)(void *), void *data) {
+    kernel_use_note(&kernels_may_await_host);
     return function && callbacks_need_wrapping() && !capture_holds(stream)
                ? callbacks_wrap((Callback){function, NULL, data})
                : NULL;

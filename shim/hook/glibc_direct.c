@@ -3,6 +3,7 @@
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
 #include "shim/hook/allocate.h"
+#include "shim/process/objects.h"
 #include "shim/process/symbols.h"
 
 #include <gnu/lib-names.h>
@@ -18,6 +19,10 @@ typedef struct {
 } Glibc;
 
 static Glibc glibc;
+
+/* These would take pages from under a registration. */
+#define PAGE_FUNCTIONS(X)                                                                          \
+    X(malloc_trim) X(mallopt) X(madvise) X(mprotect) X(mmap) X(munmap) X(mremap) X(brk) X(sbrk)
 
 static void deep_free(void *pointer) {
     Block *block = allocate_owner(pointer);
@@ -58,19 +63,30 @@ static void find_glibc(void) {
 }
 
 bool glibc_direct_replaces(const char *name) {
-    if (strcmp(name, "free") != 0 && strcmp(name, "realloc") != 0 &&
-        strcmp(name, "malloc_usable_size") != 0)
-        return false;
-    find_glibc();
-    return true;
+#define NAME(function) #function,
+    static const char names[][20] = {"free", "realloc", "malloc_usable_size", "mmap64",
+                                     PAGE_FUNCTIONS(NAME)};
+#undef NAME
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strcmp(name, names[i])) {
+            find_glibc();
+            return true;
+        }
+    return false;
 }
 
+/* A hook is given only where it hands over to that very function, or another preload would loop. */
 void *glibc_direct_substitute(void *function) {
-    if (function == glibc.free)
-        return deep_free;
-    if (function == glibc.realloc)
-        return deep_realloc;
-    return function == glibc.malloc_usable_size ? deep_usable_size : function;
+#define HOOK(name) {next.name, name},
+    void *const pairs[][2] = {{glibc.free, deep_free},
+                              {glibc.realloc, deep_realloc},
+                              {glibc.malloc_usable_size, deep_usable_size},
+                              PAGE_FUNCTIONS(HOOK)};
+#undef HOOK
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (function == pairs[i][0] && objects_role(function) == CODE_GLIBC)
+            return pairs[i][1];
+    return function;
 }
 
 /* A later preload's dlsym asks for glibc's, and must not be given the shim's. */

@@ -1,5 +1,5 @@
-/* Code can reach glibc's free past the shim: through a library's own handle, or by being opened
- * with RTLD_DEEPBIND. It is given forms that also take the shim's allocations. */
+/* Code can reach glibc's free, and the like, past the shim: through a library's own handle, or by
+ * being opened with RTLD_DEEPBIND. It is given forms that know of the shim's memory. */
 #pragma once
 
 #include <stdbool.h>

@@ -14,10 +14,9 @@ EXPORT int mprotect(void *address, size_t bytes, int protection) {
     next_resolve();
     Span span = span_of(address, bytes);
     Block *block = allocate_owner(address);
-    /* The first write to a constant gives it a new page. */
-    if (!block && protection & PROT_WRITE)
-        return REPLACING(span, true, next.mprotect(address, bytes, protection));
-    if (!block || !bytes || objects_role(CALLER()) == CODE_DRIVER)
+    if (!block)
+        return REPLACING(span, next.mprotect(address, bytes, protection));
+    if (!bytes || objects_role(CALLER()) == CODE_DRIVER)
         return next.mprotect(address, bytes, protection);
     for (Allocation each = {0}; allocation_next(block, span, &each);)
         allocation_mark(&each, MARK_PROTECTED);
@@ -36,7 +35,7 @@ EXPORT int madvise(void *address, size_t bytes, int advice) {
 
 EXPORT void *mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
     next_resolve();
-    return REPLACING(span_of(address, flags & MAP_FIXED ? bytes : 0), false,
+    return REPLACING(span_of(address, flags & MAP_FIXED ? bytes : 0),
                      next.mmap(address, bytes, protection, flags, file, offset));
 }
 
@@ -44,7 +43,7 @@ EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
 
 EXPORT int munmap(void *address, size_t bytes) {
     next_resolve();
-    return REPLACING(span_of(address, bytes), false, next.munmap(address, bytes));
+    return REPLACING(span_of(address, bytes), next.munmap(address, bytes));
 }
 
 EXPORT void *mremap(void *address, size_t bytes, size_t new_bytes, int flags, ...) {
@@ -53,9 +52,10 @@ EXPORT void *mremap(void *address, size_t bytes, size_t new_bytes, int flags, ..
     va_start(rest, flags);
     void *to = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    return REPLACING(span_of(to, to ? new_bytes : 0), false,
-                     REPLACING(span_of(address, bytes), false,
-                               next.mremap(address, bytes, new_bytes, flags, to)));
+    void *moved =
+        REPLACING(span_of(address, bytes), next.mremap(address, bytes, new_bytes, flags, to));
+    ranges_note_replaced(span_of(to, to ? new_bytes : 0));
+    return moved;
 }
 
 static Span above(uintptr_t new_break) {
@@ -64,12 +64,12 @@ static Span above(uintptr_t new_break) {
 
 EXPORT void *sbrk(intptr_t change) {
     next_resolve();
-    return REPLACING(above((uintptr_t)next.sbrk(0) + (uintptr_t)change), false, next.sbrk(change));
+    return REPLACING(above((uintptr_t)next.sbrk(0) + (uintptr_t)change), next.sbrk(change));
 }
 
 EXPORT int brk(void *end) {
     next_resolve();
-    return REPLACING(above((uintptr_t)end), false, next.brk(end));
+    return REPLACING(above((uintptr_t)end), next.brk(end));
 }
 
 EXPORT int malloc_trim(size_t padding) {

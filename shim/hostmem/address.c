@@ -1,6 +1,7 @@
 #include "shim/hostmem/address.h"
 
 #include "shim/base/guard.h"
+#include "shim/base/maps.h"
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
 #include "shim/hostmem/small_heap.h"
@@ -16,7 +17,9 @@
 #define LARGE_ARRAY (64 * KIB)
 
 static uintptr_t program_start;
-static Span main_stack;
+static uintptr_t stack_top;
+static _Atomic uintptr_t stack_bottom;
+static size_t first_stack_limit;
 
 static Segment segments[1024];
 static size_t segment_count;
@@ -24,17 +27,22 @@ static size_t segment_count;
 static uintptr_t array_starts[256];
 static size_t array_count;
 
+static size_t stack_limit(void) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    return size_min(limit.rlim_cur, LARGEST_STACK);
+}
+
 void address_init(void) {
     if (program_start)
         return;
     program_start = getauxval(AT_PHDR);
     small_heap_init();
-    /* The limit that counts is the one at exec. The program's name is in the topmost page. */
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_STACK, &limit);
+    /* Linux keeps room for the limit at exec. The program's name is in the topmost page. */
     size_t page = (size_t)getpagesize();
-    main_stack.end = align_up(getauxval(AT_EXECFN) + 1, page);
-    main_stack.start = main_stack.end - align_down(size_min(limit.rlim_cur, LARGEST_STACK), page);
+    first_stack_limit = stack_limit();
+    stack_top = align_up(getauxval(AT_EXECFN) + 1, page);
+    stack_bottom = stack_top - align_down(first_stack_limit, page);
 }
 
 AddressSpace address_space(void) {
@@ -109,12 +117,12 @@ bool address_starts_array(uintptr_t address) {
 }
 
 Span address_main_stack(void) {
-    return main_stack;
+    return (Span){stack_bottom, stack_top};
 }
 
 static Span ask_own_stack(void) {
     if (gettid() == getpid())
-        return main_stack;
+        return address_main_stack();
     pthread_attr_t attributes;
     void *lowest = NULL;
     size_t size = 0;
@@ -127,14 +135,26 @@ static Span ask_own_stack(void) {
     return span_of(lowest, size);
 }
 
+static bool follow_main_stack(const Mapping *mapping, void *unused) {
+    (void)unused;
+    if (mapping->start < stack_bottom && mapping->end >= stack_top)
+        stack_bottom = mapping->start;
+    return mapping->end < stack_top;
+}
+
 Span address_own_stack(void) {
     static _Thread_local Span stack;
     if (UNLIKELY(!stack.end))
         stack = ask_own_stack();
-    return stack;
+    if (stack.end != stack_top)
+        return stack;
+    if (UNLIKELY((uintptr_t)__builtin_frame_address(0) < stack_bottom) &&
+        stack_limit() > first_stack_limit)
+        maps_each(follow_main_stack, NULL);
+    return address_main_stack();
 }
 
 bool address_is_ordinary(uintptr_t address) {
-    return span_holds(main_stack, address) || span_holds(address_own_stack(), address) ||
+    return span_holds(address_own_stack(), address) || span_holds(address_main_stack(), address) ||
            address_segment_at(address) || small_heap_holds(address);
 }

@@ -17,7 +17,7 @@ static bool is_needed(size_t bytes, CUstream stream, bool kernels_may_write) {
     if (bytes >= MOST_BOUNCED || capture_holds(stream))
         return false;
     if (kernels_may_write)
-        return !kernel_use_may_wait_for(stream);
+        return !kernel_use_wait_for(stream);
     return bytes <= ALWAYS_BOUNCED || !fence_stream_idle(stream);
 }
 

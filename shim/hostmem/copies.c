@@ -2,6 +2,7 @@
 
 #include "cuda/driver.h"
 #include "cuda/memory.h"
+#include "shim/base/guard.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/capture.h"
@@ -27,7 +28,6 @@ static bool is_registered_by_program(Span span) {
 }
 
 Transfer transfer_begin(CUstream stream, bool async, const void *caller) {
-    ranges_drop_stale();
     return (Transfer){stream, async, objects_role(caller) == CODE_OFFLOAD, .claims = table_claims};
 }
 
@@ -52,12 +52,19 @@ static void note_outside(Transfer *transfer, Span span) {
 
 /* How many of the first bytes of `span` are all in one range, or all in none. */
 static size_t run_in_table(Transfer *transfer, Span span, bool *inside) {
-    if (!transfer->uses_ranges && table_touches(span)) {
+    Range range;
+    bool found = table_claims && table_find_range(span, &range);
+    while (found && (!transfer->uses_ranges || (range.state == RANGE_STALE && !guard_depth))) {
+        if (transfer->uses_ranges) {
+            if (transfer->must_wait && !capture_holds(transfer->stream))
+                fence_wait_for_stream(transfer->stream);
+            ranges_end_use();
+            ranges_drop_stale(true);
+        }
         ranges_begin_use();
         transfer->uses_ranges = true;
+        found = table_find_range(span, &range);
     }
-    Range range;
-    bool found = transfer->uses_ranges && table_find_range(span, &range);
     *inside = found && range.span.start <= span.start;
     if (found)
         span.end = size_min(span.end, *inside ? range.span.end : range.span.start);

@@ -7,7 +7,8 @@
 /* Until this is set no kernel can be writing any. */
 extern HIDDEN atomic_bool kernels_use_host;
 
-/* A kernel has been handed memory of the kind through which the host signals to it. */
+/* There has been a host callback, or a kernel has been handed memory of the kind through which the
+ * host signals to it. */
 extern HIDDEN atomic_bool kernels_may_await_host;
 
 static inline void kernel_use_note(atomic_bool *fact) {
@@ -15,8 +16,7 @@ static inline void kernel_use_note(atomic_bool *fact) {
         *fact = true;
 }
 
-/* Waits that the program would not have made alone. If a kernel may be awaiting the host, they give
- * up after a second. The first returns whether the stream is done, or will be waited
- * for by the caller with no such risk. */
-bool kernel_use_may_wait_for(CUstream stream);
+/* Waits that the program would not have made alone, for work that may in turn be waiting for it. So
+ * they give up: after a second if there is that sign, and otherwise after a minute. */
+bool kernel_use_wait_for(CUstream stream);
 void kernel_use_wait_for_all(void);

@@ -4,9 +4,11 @@
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
 #include "shim/heap/early_blocks.h"
+#include "shim/hostmem/address.h"
 #include "shim/hostmem/ranges.h"
 #include "shim/hostmem/table.h"
 
+#define OWN_FRAMES (64 * KIB)
 #define ADVICE_DROP_LOCKED 24 /* MADV_DONTNEED_LOCKED, from Linux 5.18 */
 
 /* Programs take access away from the pages that they drop. */
@@ -58,12 +60,17 @@ static bool is_anonymous(Span span) {
 /* Zeros are written where Linux would give zeros, so kernels keep their pages. A file's come back
  * from the file, as new pages. */
 static int drop_ordinary(Span span, int advice) {
+    /* A thread that gives up its unused stack has left no room for these calls. */
+    uintptr_t in_use = align_down((uintptr_t)__builtin_frame_address(0), OWN_FRAMES) - OWN_FRAMES;
+    if (span_holds((Span){in_use, in_use + 3 * OWN_FRAMES}, span.end) &&
+        span_holds(address_own_stack(), span.start) && span.start < (uintptr_t)&span)
+        span.end = size_max(span.start, in_use);
     if (table_touches(span) && is_anonymous(span)) {
         if (advice != MADV_FREE)
             maps_each(zero_in_mapping, &span);
         return 0;
     }
-    return REPLACING(span, false, next.madvise((void *)span.start, span_size(span), advice));
+    return REPLACING(span, next.madvise((void *)span.start, span_size(span), advice));
 }
 
 int pages_advise(void *address, size_t bytes, int advice) {

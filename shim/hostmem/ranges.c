@@ -43,7 +43,7 @@ static bool extend_run(const Mapping *mapping, void *data) {
 static bool open_range(const Range *range, int access, bool limited) {
     Fallback why = FALLBACK_NO_MEMORY;
     if (access & PROT_READ)
-        why = source_register(range->span, range->read_only, limited);
+        why = source_register(range->span, !(access & PROT_WRITE), limited);
     if (why && access & PROT_WRITE)
         ranges_ever_failed = true;
     if (why == FALLBACK_PIN_LIMIT)
@@ -57,7 +57,7 @@ static size_t cover(Span span, bool limited) {
     for (Span gap = table_gap(span); span_size(gap); gap = table_gap(span)) {
         RunSearch search = {gap};
         maps_each(extend_run, &search);
-        Range range = {search.run, .read_only = !(search.access & PROT_WRITE)};
+        Range range = {search.run};
         bool claimed = table_claim(&range);
         if (claimed && open_range(&range, search.access, limited))
             added += span_size(range.span);
@@ -78,7 +78,6 @@ static void end_change(Guard guard) {
 }
 
 size_t ranges_cover(Span span) {
-    ranges_drop_stale();
     Guard guard = begin_change();
     size_t added = cover(span, true);
     end_change(guard);
@@ -142,31 +141,34 @@ static void drop_one_stale(Span span) {
     lock_release(&lock);
 }
 
-void ranges_drop_stale(void) {
+void ranges_drop_stale(bool needed) {
     if (LIKELY(!any_stale) || guard_depth || !session_running())
         return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    if (needed ? pthread_rwlock_wrlock(&uses) : pthread_rwlock_timedwrlock(&uses, &deadline))
+        return;
     Guard guard = guard_enter();
-    pthread_rwlock_wrlock(&uses);
-    for (Range range; table_find_stale(&range);)
+    for (Range range; table_find_stale(ALL_ADDRESSES, &range);)
         drop_one_stale(range.span);
     any_stale = false; /* Only now, so that other threads wait for this. */
-    if (table_find_stale(&(Range){0}))
+    if (table_has_stale(ALL_ADDRESSES))
         any_stale = true;
     ranges_losses++;
     pthread_rwlock_unlock(&uses);
     guard_leave(guard);
 }
 
-void ranges_note_replaced(Span span, bool read_only) {
+void ranges_note_replaced(Span span) {
     if (LIKELY(!table_claims))
         return;
     if (table_forget_refusals(span))
         ranges_losses++;
-    if (!table_mark_stale(span, read_only))
+    if (!table_mark_stale(span))
         return;
     any_stale = true;
     ranges_losses++;
-    ranges_drop_stale();
 }
 
 void ranges_begin_use(void) {

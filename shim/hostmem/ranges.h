@@ -14,19 +14,18 @@ bool ranges_cover_for_program(Span span);
 /* The calling thread is ending, so nothing uses its stack. */
 void ranges_drop_stack(Span stack);
 
-void ranges_note_replaced(Span span, bool read_only);
+/* It only marks the ranges there, so it may be called anywhere. */
+void ranges_note_replaced(Span span);
 
-/* Makes a call of the program's that replaces the pages of `span`, or with `read_only` makes them
- * writable. The second look finds what another thread has registered meanwhile. */
-#define REPLACING(span, read_only, call) REPLACING_AS(__COUNTER__, span, read_only, call)
-#define REPLACING_AS(id, ...) REPLACING_NAMED(id, __VA_ARGS__)
-#define REPLACING_NAMED(id, span, read_only, call)                                                 \
+/* Makes a call of the program's that replaces the pages of `span`, or changes their protection. The
+ * second look finds what another thread has registered meanwhile. */
+#define REPLACING(span, call)                                                                      \
     ({                                                                                             \
-        Span pages##id = (span);                                                                   \
-        ranges_note_replaced(pages##id, read_only);                                                \
-        __auto_type result##id = (call);                                                           \
-        ranges_note_replaced(pages##id, read_only);                                                \
-        result##id;                                                                                \
+        Span replaced = (span);                                                                    \
+        ranges_note_replaced(replaced);                                                            \
+        __auto_type result = (call);                                                               \
+        ranges_note_replaced(replaced);                                                            \
+        result;                                                                                    \
     })
 
 /* Whether the limit or the driver has ever refused one. */
@@ -35,8 +34,9 @@ extern HIDDEN atomic_bool ranges_ever_failed;
 /* Counts the times that memory which was covered has ceased to be. */
 extern HIDDEN atomic_size_t ranges_losses;
 
-/* Unregisters what has been replaced where no driver call could be made. */
-void ranges_drop_stale(void);
+/* Unregisters those, before a call that may use them. Another thread's copy may be waiting for a
+ * kernel that waits for this thread, so unless it is `needed` this gives up after a second. */
+void ranges_drop_stale(bool needed);
 
 /* Bracket a call that gives the GPU work on ranges. Stale ones are dropped only between such calls.
  */

@@ -251,12 +251,12 @@ bool reach_begin_launch(CUstream stream) {
         reach_note_need(NEED_EVERYTHING);
     }
     for (;;) {
+        ranges_drop_stale(false);
         size_t losses = ranges_losses;
         if (UNLIKELY(RELAXED_LOAD(&reach_need)))
             reach_catch_up(stream);
         if (LIKELY(!table_claims))
             return false;
-        ranges_drop_stale();
         ranges_begin_use();
         if (LIKELY(losses == ranges_losses))
             return true;

@@ -44,7 +44,7 @@ CUresult registrations_add(CUresult (*original)(void *, size_t, unsigned), Span 
         heap_register_early_blocks();
     if (block && kind_is(block->kind, GPU_VISIBLE))
         return emulate(entry, flags, true);
-    ranges_drop_stale();
+    ranges_drop_stale(table_has_stale(span));
     Addition claim = table_add_registration(&entry);
     if (claim == OVERLAPS_RANGE)
         return emulate(entry, flags, false);

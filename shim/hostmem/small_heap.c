@@ -31,7 +31,7 @@ atomic_size_t small_heap_growths;
 
 static Lock lock = LOCK_OF(SMALL_HEAP); /* A trim must not be under way as the hold begins. */
 static Next glibc;
-static atomic_bool held;
+static atomic_bool held, takes_all;
 static Heap break_heap, thread_heaps[1 << HEAP_BITS];
 static _Thread_local Span noted;
 
@@ -47,6 +47,10 @@ bool small_heap_is_glibcs(void) {
 void small_heap_take_below(size_t threshold) {
     if (threshold > DEFAULT_MMAP_THRESHOLD && small_heap_is_glibcs())
         next.mallopt(M_MMAP_THRESHOLD, (int)size_min(threshold + 4 * KIB, MOST_MMAP_THRESHOLD));
+}
+
+void small_heap_take_all(void) {
+    takes_all = small_heap_is_glibcs() && next.mallopt(M_MMAP_MAX, 0);
 }
 
 static Span below_break(void) {
@@ -231,7 +235,8 @@ int small_heap_trim(size_t padding) {
 
 int small_heap_set_option(int parameter, int value) {
     lock_take(&lock);
-    bool ours = held && (parameter == M_TRIM_THRESHOLD || parameter == M_TOP_PAD);
+    bool ours = (held && (parameter == M_TRIM_THRESHOLD || parameter == M_TOP_PAD)) ||
+                (takes_all && parameter == M_MMAP_MAX);
     int result = ours ? 1 : next.mallopt(parameter, value);
     lock_release(&lock);
     return result;

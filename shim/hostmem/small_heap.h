@@ -10,6 +10,9 @@ void small_heap_init(void);
  * unseen. */
 void small_heap_take_below(size_t threshold);
 
+/* And all others, which makes those that glibc itself allocates reachable too. */
+void small_heap_take_all(void);
+
 /* Nothing here applies to another allocator. */
 bool small_heap_is_glibcs(void);
 

@@ -4,12 +4,11 @@
 #include "shim/base/span_list.h"
 #include "shim/driver/events.h"
 
-atomic_size_t table_claims;
+atomic_size_t table_claims, table_additions;
 
 static Lock lock = LOCK_OF(HOST_TABLE);
 static SpanList ranges = {sizeof(Range)};
 static SpanList registrations = {sizeof(Registration)};
-static atomic_bool ever_registered;
 static _Thread_local volatile bool is_held;
 
 static bool take_lock(void) {
@@ -102,9 +101,9 @@ bool table_find_range(Span span, Range *found) {
     return range != NULL;
 }
 
-bool table_find_stale(Range *found) {
+bool table_find_stale(Span span, Range *found) {
     LOCKED;
-    FOR_EACH_LISTED (const Range, each, &ranges, ALL_ADDRESSES)
+    FOR_EACH_LISTED (const Range, each, &ranges, span)
         if (each->state == RANGE_STALE) {
             *found = *each;
             return true;
@@ -112,13 +111,13 @@ bool table_find_stale(Range *found) {
     return false;
 }
 
-bool table_mark_stale(Span span, bool read_only) {
+bool table_mark_stale(Span span) {
     if (!may_ask())
         return false;
     LOCKED;
     bool any = false;
     FOR_EACH_LISTED (Range, each, &ranges, span)
-        if (each->state != RANGE_REFUSED && (each->read_only || !read_only)) {
+        if (each->state != RANGE_REFUSED) {
             each->state = RANGE_STALE;
             any = true;
         }
@@ -137,7 +136,7 @@ bool table_forget_refusals(Span span) {
 }
 
 Entry table_entry_at(uintptr_t address) {
-    if (!table_claims && !ever_registered)
+    if (!table_claims && !table_additions)
         return ENTRY_NONE;
     LOCKED;
     Span byte = {address, address + 1};
@@ -150,7 +149,7 @@ Entry table_entry_at(uintptr_t address) {
 
 /* The token of an orphan that this replaces stays registered, since undoing that would wait. */
 Addition table_add_registration(const Registration *registration) {
-    ever_registered = true;
+    table_additions++;
     LOCKED;
     if (!registration->token && first_known(registration->span))
         return OVERLAPS_RANGE;
@@ -175,7 +174,7 @@ static bool copy_out(const Registration *entry, Registration *found) {
 }
 
 bool table_find_registration(Span span, Registration *found) {
-    if (!ever_registered)
+    if (!table_additions)
         return false;
     LOCKED;
     return copy_out(first_live(span), found);
@@ -204,10 +203,10 @@ ON_EVENT(freed, (Span freed)) {
             each->orphaned = each->token != NULL;
 }
 
-ON_EVENT(forked, (void)) {
+void table_after_fork(void) {
     lock = (Lock)LOCK_OF(HOST_TABLE);
     table_claims = 0;
-    ever_registered = false;
+    table_additions = 0;
     registrations = (SpanList){sizeof(Registration)};
     ranges = (SpanList){sizeof(Range)};
 }

@@ -16,12 +16,14 @@ typedef enum {
 typedef struct {
     Span span;
     RangeState state;
-    bool read_only;
 } Range;
 
 /* Counts the ranges that have been claimed. Read it around a driver call, whose answer about host
  * memory may not stand if it has changed. */
 extern HIDDEN atomic_size_t table_claims;
+
+/* And the registrations that the program has made. */
+extern HIDDEN atomic_size_t table_additions;
 
 /* The first part of `span` that is in no range or registration. Empty if there is none. */
 Span table_gap(Span span);
@@ -33,14 +35,18 @@ void table_remove_range(Span span);
 
 /* The lowest range in `span` that the driver may know. */
 bool table_find_range(Span span, Range *found);
-bool table_find_stale(Range *found);
+bool table_find_stale(Span span, Range *found);
+
+static inline bool table_has_stale(Span span) {
+    return table_find_stale(span, &(Range){0});
+}
 
 static inline bool table_touches(Span span) {
     return UNLIKELY(table_claims) && table_find_range(span, &(Range){0});
 }
 
-/* Each returns whether there was any. With `read_only`, writable ranges are spared. */
-bool table_mark_stale(Span span, bool read_only);
+/* Each returns whether there was any. */
+bool table_mark_stale(Span span);
 bool table_forget_refusals(Span span);
 
 /* Whether kernels need nothing more for `address`: it is registered, or never will be. */
@@ -70,6 +76,9 @@ bool table_registration_at(uintptr_t address, Registration *found);
 
 /* Removes and gives one that belongs to `context`, at or above `found->span.start`. */
 bool table_take_registration_of(CUcontext context, Registration *found);
+
+/* Before anything else in a forked child, since each change of a mapping asks the table. */
+void table_after_fork(void);
 
 /* Programs round what they register out to pages, so its middle tells which allocation they mean.
  */

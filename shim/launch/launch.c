@@ -20,6 +20,8 @@
 
 #include <stdio.h>
 
+#define KNOWN_BITS 4
+
 static const char *_Atomic last_name;
 static atomic_uint last_generation;
 
@@ -66,6 +68,33 @@ static void name_in_block(Launch *launch, uintptr_t word) {
         placement_use(&launch->placement, &allocation);
 }
 
+/* Returns false for device memory. An argument that has been dealt with is remembered. */
+static bool name_ordinary(const Launch *launch, uintptr_t word, bool certain) {
+    static _Thread_local struct {
+        uintptr_t word;
+        size_t changes;
+    } known[1 << KNOWN_BITS];
+    __auto_type slot = &known[hash_word(word, KNOWN_BITS)];
+    size_t changes = ranges_losses + table_additions;
+    if (slot->word == word && slot->changes == changes)
+        return true;
+    Reachability where = reach_of(word);
+    if (where == IN_PINNED_MEMORY)
+        kernel_use_note(&kernels_may_await_host);
+    if (where < IN_REACHED_MEMORY)
+        return where != IN_DEVICE_MEMORY;
+    /* clang widens each scalar to a word, and leaves old bytes in the rest of it. */
+    bool by_runtime = objects_role(launch->caller) == CODE_OFFLOAD;
+    WordRole role = certain && !by_runtime ? WORD_ARGUMENT : WORD_IN_STRUCT;
+    if ((reach_word(word, where, role) || session.gpus.can.pageable) && !by_runtime)
+        kernel_use_note(&kernels_use_host);
+    if (where == IN_REACHED_MEMORY && role == WORD_ARGUMENT) {
+        slot->word = word;
+        slot->changes = changes;
+    }
+    return true;
+}
+
 void launch_word(Launch *launch, uintptr_t word, bool certain) {
     /* Frameworks pass large structs whose padding holds old pointers. */
     if (!certain && !session.start_rule.uses_gpu)
@@ -76,17 +105,8 @@ void launch_word(Launch *launch, uintptr_t word, bool certain) {
             name_in_block(launch, word);
         return;
     }
-    Reachability where = reach_of(word);
-    if (where == IN_DEVICE_MEMORY)
+    if (!name_ordinary(launch, word, certain))
         return;
-    /* clang widens each scalar to a word, and leaves old bytes in the rest of it. */
-    bool by_runtime = objects_role(launch->caller) == CODE_OFFLOAD;
-    if (where == IN_PINNED_MEMORY)
-        kernel_use_note(&kernels_may_await_host);
-    else if ((reach_word(word, where, certain && !by_runtime ? WORD_ARGUMENT : WORD_IN_STRUCT) ||
-              session.gpus.can.pageable) &&
-             !by_runtime)
-        kernel_use_note(&kernels_use_host);
     /* Only now, since reading a page makes it look used. */
     placement_follow(&launch->placement, (Span){word, word});
 }

@@ -5,12 +5,14 @@
 #include "shim/hostmem/kernel_use.h"
 #include "shim/hostmem/ranges.h"
 #include "shim/hostmem/reach.h"
+#include "shim/hostmem/small_heap.h"
 #include "shim/observe/counters.h"
 
 const Runtime *_Atomic unified_runtime;
 
 void unified_begin(const Runtime *runtime) {
     unified_runtime = runtime;
+    small_heap_take_all();
     kernel_use_note(&kernels_use_host);
     reach_note_need(NEED_EVERYTHING);
 }

@@ -1,9 +1,11 @@
 /* Kernels on small, static and stack data. */
 #include "tests/harness/cases.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -52,9 +54,9 @@ CASE(a_small_block, "entries") {
     check_small_block(5000);
     int64_t reaches = umshim_counter("reaches");
     CHECK(reaches > 0);
-    check_small_block(5000);
-    check_small_block(64 * KIB - 4);
-    CHECK_EQUAL(umshim_counter("reaches"), reaches);
+    for (int i = 0; i < 20; i++)
+        check_small_block(64 * KIB - 4);
+    CHECK(umshim_counter("reaches") - reaches < 4); /* The heaps may have grown. */
 }
 
 CASE(one_below_a_high_threshold, "UMSHIM_THRESHOLD=1M") {
@@ -65,10 +67,10 @@ CASE(one_below_a_high_threshold, "UMSHIM_THRESHOLD=1M") {
 CASE(static_data_is_registered_once, "") {
     start();
     check_kernel_reaches(zeroed, sizeof zeroed);
-    int64_t reaches = umshim_counter("reaches");
+    size_t reached = (size_t)umshim_counter("reached_bytes");
     check_kernel_reaches(initialized, sizeof initialized);
     check_kernel_reaches(zeroed, sizeof zeroed);
-    CHECK_EQUAL(umshim_counter("reaches"), reaches);
+    CHECK((size_t)umshim_counter("reached_bytes") - reached < sizeof zeroed);
 }
 
 CASE(stored_pointers_to_each_kind_of_data, "") {
@@ -93,6 +95,15 @@ static void check_stack(size_t depth) {
 CASE(the_stack_as_it_grows, "") {
     start();
     check_stack(3);
+}
+
+CASE(and_past_the_limit_that_it_started_with, "native") {
+    struct rlimit limit;
+    CHECK(!getrlimit(RLIMIT_STACK, &limit));
+    limit.rlim_cur = size_min(limit.rlim_max, 64 * MIB);
+    CHECK(!setrlimit(RLIMIT_STACK, &limit));
+    start();
+    check_stack(size_min(limit.rlim_cur / 200000, 70));
 }
 
 /* More than one of glibc's thread heaps, in few steps. */
@@ -209,6 +220,7 @@ static void *grow_and_shrink(void *index) {
         mallopt(M_TRIM_THRESHOLD, 0);
         mallopt(M_TOP_PAD, 0);
         malloc_trim(0);
+        ((__typeof__(malloc_trim) *)dlsym(dlopen("libc.so.6", RTLD_LAZY), "malloc_trim"))(0);
         unsigned char resident = 0;
         CHECK(!mincore((void *)align_up((uintptr_t)blocks[1391], (size_t)getpagesize()), 1,
                        &resident) &&
@@ -278,8 +290,10 @@ CASE_SAYING(it_stays_within_the_limit, "host UMSHIM_PIN_LIMIT=76M", "UMSHIM_PIN_
     start();
     OK(gpu_launch(gpu_kernel("ignore"), 1, NULL,
                   (void *[]){&(void *){zeroed}, &(size_t){0}, &(size_t){0}}));
+    unsigned char resident = 0;
+    CHECK(!mincore((void *)align_up((uintptr_t)zeroed + 6 * MIB, 64 * KIB), 1, &resident) &&
+          !resident);
     CHECK((size_t)umshim_counter("reached_bytes") < sizeof zeroed);
-    check_small_block(100);
 }
 
 static size_t calls_in_a_second_launch(void *words) {

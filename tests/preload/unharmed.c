@@ -2,7 +2,9 @@
  * This file is built at a fixed, low address, as GCC's offload programs are. */
 #include "tests/harness/cases.h"
 
+#include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define PAGES (64 * KIB)
@@ -40,11 +42,17 @@ static unsigned through_the_gpu(const void *word) {
     return copied;
 }
 
+static bool is_resident(void *page) {
+    unsigned char resident = 0;
+    CHECK(!mincore(page, 1, &resident));
+    return resident & 1;
+}
+
 CASE(a_count_is_not_taken_for_a_pointer, "") {
     gpu_start(0);
     tag(common_block + MIB + 1, NULL);
     OK(api.cuCtxSynchronize());
-    CHECK((size_t)umshim_counter("reached_bytes") < sizeof common_block / 4);
+    CHECK(!is_resident(common_block + 8 * MIB));
     check_kernel_reaches(common_block + 4 * MIB, 32 * MIB);
 }
 
@@ -87,7 +95,7 @@ CASE(numbers_that_look_like_pointers_break_nothing, "bare") {
     CUfunction kernels[] = {gpu_kernel("ignore"), gpu_kernel("ignore_wide")};
     Gate gate = gate_close(stream); /* Nor may they make the launch wait. */
     OK(gpu_launch(kernels[1], 1, stream, (void *[]){wide}));
-    CHECK(!has_shim() || (size_t)umshim_counter("reached_bytes") < sizeof common_block / 4);
+    CHECK(!is_resident(common_block + 8 * MIB));
     for (size_t i = 0; wide[i]; i++)
         OK(gpu_launch(kernels[0], 1, stream, (void *[]){&wide[i], &wide[i], &wide[i]}));
     gate_open(gate);
@@ -188,4 +196,68 @@ CASE(nor_wait_at_all_where_only_copies_had_static_data_registered, "bare") {
     OK(api.cuMemHostRegister(common_block, MIB, CU_MEMHOST_DEVICEMAP));
     OK(api.cuMemHostRegister(common_block + MIB / 4, 2 * MIB, CU_MEMHOST_DEVICEMAP));
     check_kernel_reaches(common_block, MIB);
+}
+
+static void wait_for_host(void *go) {
+    sem_wait(go);
+}
+
+CASE(nor_behind_a_callback_that_waits_for_the_host, "bare UMSHIM_LOG=error") {
+    sem_t go;
+    unsigned word = 5;
+    start();
+    CUstream stream = gpu_stream();
+    void *device = gpu_allocate(sizeof word);
+    sem_init(&go, 0, 0);
+    OK(api.cuMemcpyHtoDAsync(device, &word, sizeof word, stream));
+    OK(api.cuLaunchHostFunc(stream, wait_for_host, &go));
+    word = 6;
+    __typeof__(standin_hold) *hold = STANDIN(hold); /* It would run the callback inside a query. */
+    if (hold)
+        hold(true);
+    OK(api.cuMemcpyHtoDAsync(device, &word, sizeof word, stream));
+    if (hold)
+        hold(false);
+    sem_post(&go);
+    word = 0;
+    OK(api.cuMemcpyDtoHAsync(&word, device, sizeof word, stream));
+    CHECK_EQUAL(word, 6);
+}
+
+static void *give_up_unused_stack(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    tag(&index, NULL);
+    size_t page = (size_t)getpagesize();
+    char *end = (char *)align_down((uintptr_t)__builtin_frame_address(0) - KIB, page);
+    CHECK(!madvise(end - MIB, MIB, MADV_DONTNEED));
+    CHECK_EQUAL(through_the_gpu(&(unsigned){4}), 4);
+    return NULL;
+}
+
+CASE(a_thread_may_give_up_its_unused_stack, "bare") {
+    start();
+    run_in_threads(1, give_up_unused_stack);
+}
+
+static atomic_bool forks_done;
+
+static void *fork_or_unmap(void *index) {
+    while (index && !forks_done)
+        munmap(mmap(NULL, PAGES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PAGES);
+    for (int i = 0; !index && i < 100; i++) {
+        int status = -1;
+        pid_t child = fork();
+        if (!child)
+            _exit(0);
+        CHECK(waitpid(child, &status, 0) == child && !status);
+    }
+    forks_done = true;
+    return NULL;
+}
+
+CASE(a_fork_may_meet_a_change_of_mappings, "once standin native") {
+    gpu_start(0);
+    unsigned *words = counting(MIB, 0);
+    tag(&words, NULL);
+    run_in_threads(2, fork_or_unmap);
 }

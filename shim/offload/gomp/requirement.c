@@ -42,9 +42,13 @@ static const char *find_objection_in_file(const char *path) {
     Image file;
     if (!image_open(&file, *path ? path : THIS_PROGRAM))
         return NULL;
-    const char *found = image_imports(&file, mappers)   ? "it maps memory of its own"
-                        : image_imports(&file, openacc) ? "it also uses OpenACC"
-                                                        : NULL;
+    const char *found = NULL;
+    if (image_imports(&file, mappers))
+        found = "it maps memory of its own";
+    else if (image_imports(&file, openacc))
+        found = "it also uses OpenACC";
+    else if (image_section(&file, ".tbss") || image_section(&file, ".tdata"))
+        found = "it has thread-local variables";
     image_close(&file);
     return found;
 }
