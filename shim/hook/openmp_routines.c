@@ -43,9 +43,11 @@ ROUTINE(int, omp_target_is_accessible, (const void *host, size_t bytes, int devi
     return is_shared(original, host, device) || original(host, bytes, device);
 }
 
+/* libgomp asks this about data of its own, which does have a copy. */
 ROUTINE(void *, omp_get_mapped_ptr, (void *host, int device), (host, device)) {
-    if (!is_shared(original, host, device))
-        return original(host, device);
+    void *copy = original(host, device);
+    if (copy || !is_shared(original, host, device))
+        return copy;
     share_hand_out((uintptr_t)host);
     return host;
 }

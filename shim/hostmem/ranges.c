@@ -44,10 +44,10 @@ static bool open_range(const Range *range, int access, bool limited) {
     Fallback why = FALLBACK_NO_MEMORY;
     if (access & PROT_READ)
         why = source_register(range->span, !(access & PROT_WRITE), limited);
-    if (why && access & PROT_WRITE)
+    if (why && access & PROT_WRITE) {
         ranges_ever_failed = true;
-    if (why == FALLBACK_PIN_LIMIT)
         source_explain(MEMORY_IN_PLACE, why);
+    }
     table_settle(range->span, why ? RANGE_REFUSED : RANGE_OPEN);
     return !why;
 }

@@ -32,7 +32,7 @@ int main(int count, char **arguments) {
 #pragma omp target data map(to : mapped)
     for (int round = 0; round < 2; round++) {
         mapped += 10;
-#pragma omp target map(to : mapped)
+#pragma omp target map(to : mapped) device(omp_get_default_device())
         {
             places->large[COUNT - 1] += mapped;
             *places->small += 1;
