@@ -135,11 +135,13 @@ static Span ask_own_stack(void) {
     return span_of(lowest, size);
 }
 
-static bool follow_main_stack(const Mapping *mapping, void *unused) {
-    (void)unused;
-    if (mapping->start < stack_bottom && mapping->end >= stack_top)
-        stack_bottom = mapping->start;
-    return mapping->end < stack_top;
+/* Linux leaves a gap below a stack, which may be several mappings. */
+static bool follow_main_stack(const Mapping *mapping, void *data) {
+    Span *run = data;
+    *run = (Span){mapping->start == run->end ? run->start : mapping->start, mapping->end};
+    if (run->end >= stack_top && run->start < stack_bottom)
+        stack_bottom = run->start;
+    return run->end < stack_top;
 }
 
 Span address_own_stack(void) {
@@ -150,7 +152,7 @@ Span address_own_stack(void) {
         return stack;
     if (UNLIKELY((uintptr_t)__builtin_frame_address(0) < stack_bottom) &&
         stack_limit() > first_stack_limit)
-        maps_each(follow_main_stack, NULL);
+        maps_each(follow_main_stack, &(Span){0});
     return address_main_stack();
 }
 

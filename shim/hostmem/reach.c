@@ -13,6 +13,7 @@
 #include "shim/hostmem/kernel_use.h"
 #include "shim/hostmem/ranges.h"
 #include "shim/hostmem/small_heap.h"
+#include "shim/hostmem/stack_ranges.h"
 #include "shim/hostmem/table.h"
 #include "shim/kinds/budget.h"
 
@@ -34,6 +35,7 @@ atomic_size_t reach_heap_bytes;
 
 static atomic_size_t signs; /* that call for more than has been covered */
 static atomic_size_t covered_after;
+static atomic_bool stack_named;
 
 /* Granules of device memory, each with the generation in which it was seen. */
 static _Atomic uint64_t device_granules[1 << DEVICE_CACHE_BITS];
@@ -128,6 +130,9 @@ bool reach_word(uintptr_t word, Reachability where, WordRole role) {
         if (small_heap_holds(word)) {
             small_heap_hold();
             small_heap_note(word);
+        } else {
+            stack_ranges_note(word);
+            stack_named = true;
         }
         signs++;
     }
@@ -156,8 +161,9 @@ void reach_scan(Span object) {
         uintptr_t word = *(const volatile uintptr_t *)at;
         if (!address_plausible(&space, word))
             continue;
-        bool matters = reach_need ? address_segment_at(word) != NULL
-                                  : block_map_find(word) || address_is_ordinary(word);
+        bool matters = reach_need
+                           ? span_holds(address_own_stack(), word) || address_segment_at(word)
+                           : block_map_find(word) || address_is_ordinary(word);
         if (!matters)
             misses++;
         else if (block_map_find(word))
@@ -183,44 +189,11 @@ static void cover_heap(Span heap) {
 }
 
 static void cover_process(Need need) {
-    cover(address_main_stack());
     small_heap_each(cover_heap);
     const Segment *segment = NULL;
     for (size_t i = 0; (segment = address_segment(i)); i++)
         if (is_wanted(segment, need))
             cover(segment->span);
-}
-
-static _Thread_local uintptr_t lowest_frame = UINTPTR_MAX; /* from which its stack is covered */
-static _Thread_local bool thread_ended;
-static pthread_key_t thread_key;
-
-/* glibc then drops the stack's pages, or unmaps them. */
-static void end_thread(void *unused) {
-    (void)unused;
-    thread_ended = true;
-    if (session_running())
-        ranges_drop_stack(address_own_stack());
-}
-
-static void make_thread_key(void) {
-    pthread_key_create(&thread_key, end_thread);
-}
-
-/* What a kernel may be given lies above the running frame. */
-static void cover_own_stack(uintptr_t frame) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    Span stack = address_own_stack();
-    if (!span_holds(stack, frame) || thread_ended)
-        return;
-    lowest_frame = align_down(frame, (size_t)getpagesize());
-    if (block_map_find(frame) || address_segment_at(frame) || small_heap_holds(frame))
-        return; /* The program has supplied it. */
-    if (stack.start != address_main_stack().start) {
-        pthread_once(&once, make_thread_key);
-        pthread_setspecific(thread_key, &thread_key);
-    }
-    cover((Span){size_max(align_down(frame, 64 * KIB), stack.start), stack.end});
 }
 
 static size_t count_changes(Need need) {
@@ -229,6 +202,7 @@ static size_t count_changes(Need need) {
 
 void reach_catch_up(CUstream stream) {
     static _Thread_local size_t seen;
+    static _Thread_local uintptr_t lowest_frame;
     Need need = reach_need;
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
     if ((LIKELY(count_changes(need) == seen) && frame >= lowest_frame) || !registers() ||
@@ -241,7 +215,9 @@ void reach_catch_up(CUstream stream) {
         cover_process(need);
         covered_after = seen;
     }
-    cover_own_stack(frame);
+    if (need > NEED_LIKELY || stack_named)
+        stack_ranges_cover(frame, cover);
+    lowest_frame = frame;
     errno = saved_errno;
 }
 

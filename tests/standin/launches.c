@@ -1,5 +1,6 @@
 /* Modules, launches and graphs. */
 #include "tests/standin/kernels.h"
+#include "tests/standin/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,6 +105,9 @@ static Work work_of(Kernel *kernel, void **parameters, void **extra) {
 }
 
 static CUresult launch(Kernel *kernel, Stream *stream, void **parameters, void **extra) {
+    const Region *own_frame = memory_find((uintptr_t)__builtin_frame_address(0));
+    if (own_frame && own_frame->type == REGISTERED)
+        misuse("a launch ran on registered stack, which the real driver uploads from");
     return streams_submit(stream, work_of(kernel, parameters, extra));
 }
 
