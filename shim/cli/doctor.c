@@ -38,7 +38,7 @@ static void describe_driver(const Gpus *gpus) {
     if (!cu.function_parameter)
         puts(INDENT
              "before 12.4 kernel arguments cannot be read: launches get no automatic\n" INDENT
-             "prefetch, and cannot use small, static or stack data");
+             "prefetch, and need --reach all for small, static or stack data");
     if (!cu.context_record)
         puts(INDENT "before 12.5 a free that gives memory back waits for the GPU");
 }

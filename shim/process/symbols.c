@@ -22,7 +22,7 @@ bool symbols_change(const struct link_map *library,
                     void *(*change)(const char *name, void *address)) {
     Table table = table_of(library);
     bool written = true;
-    for (Elf64_Sym *each = table.symbols; (const char *)(each + 1) <= table.names; each++) {
+    for (Elf64_Sym *each = table.symbols; each && (const char *)(each + 1) <= table.names; each++) {
         void *before = (void *)(library->l_addr + each->st_value);
         void *after = each->st_value ? change(table.names + each->st_name, before) : before;
         Elf64_Addr value = after ? (uintptr_t)after - library->l_addr : 0;

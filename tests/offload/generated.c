@@ -45,7 +45,7 @@ static void update(Section section, bool to_device, int queue) {
 static void kernel(Section section, KernelClause clause, unsigned value, int queue) {
     unsigned *words = section.words;
     int count = section.count;
-    queue = async_of(queue);
+    queue = async_of(queue); // NOLINT(clang-analyzer-deadcode.DeadStores): the directives read it
     if (clause == WITH_COPY) {
         KERNEL(acc parallel loop copy(words [0:count]) async(queue));
     }

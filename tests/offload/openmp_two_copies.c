@@ -90,7 +90,7 @@ CASE(a_deferred_update_does_not_wait_for_a_detached_task, "policies bare") {
     check_copies();
 }
 
-#if __GNUC__ >= 14 || defined(__clang__)
+#if __GNUC__ >= 14 || (defined(__clang__) && __clang_major__ >= 19)
 CASE(present_modifiers_and_async_copies, "policies bare") {
     int gpu = omp_get_default_device();
     int host = omp_get_initial_device();

@@ -241,7 +241,8 @@ static void *work(void *index) {
 }
 
 static void run_phases(void) {
-    seed = getenv("TEST_SEED") ? PHASES * strtoull(getenv("TEST_SEED"), NULL, 0) : 0;
+    const char *chosen = getenv("TEST_SEED");
+    seed = chosen ? PHASES * strtoull(chosen, NULL, 0) : 0;
     for (int phase = 0; phase < PHASES; phase++, seed++) {
         gpu_start(0);
         run_in_threads(THREADS, work);

@@ -9,8 +9,8 @@ library() {
 # Usage: agrees OUTPUT COMMAND...
 agrees() {
     same "$("${@:2}" | xargs)" "$1"
-    for kind in "$KIND" off; do
-        exits 0 "$UMRUN" --memory "$kind" "${@:2}"
+    for memory in "$KIND" off; do
+        exits 0 "$UMRUN" --memory "$memory" "${@:2}"
         same "$(xargs <out)" "$1"
     done
 }
