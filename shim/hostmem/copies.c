@@ -168,12 +168,12 @@ bool linear_next(Linear *copy) {
     Span source = {copy->from, copy->from + copy->bytes};
     if (first && copy->host_source && bounces(transfer, source, copy->bytes, copy->to))
         copy->from = (uintptr_t)memcpy(transfer->bounce, (const void *)copy->from, copy->bytes);
+    if (copy->partly_on_gpu && !transfer->bounce)
+        cut_at_residency(copy);
     if (!copy->to_is_offset)
         copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->bytes});
     if (!copy->from_is_offset)
         copy->bytes = transfer_operand(transfer, (Span){copy->from, copy->from + copy->bytes});
-    if (copy->partly_on_gpu && !transfer->bounce)
-        cut_at_residency(copy);
     if (!transfer->must_wait)
         transfer->must_wait =
             is_between_hosts(copy->to, copy->from) || is_between_hosts(copy->from, copy->to);

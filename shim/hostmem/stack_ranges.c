@@ -57,12 +57,12 @@ void stack_ranges_cover(uintptr_t frame, size_t (*cover)(Span span)) {
     Span main = address_main_stack();
     bool is_main = own.end == main.end;
     stack_ranges_note(frame);
-    /* Where another thread's frame is cannot be known, only how far it has ever been. */
-    if (!is_main && !main_is_measured) {
+    /* From another stack, only how far the main one has ever grown can be known. */
+    if (!span_holds(main, frame) && !main_is_measured) {
         maps_each(note_mapping, NULL);
         main_is_measured = true;
     }
-    main.start = main_floor;
+    main.start = size_min(main_floor, main.end);
     cover(main);
     if (is_main) {
         stack_ranges_own = main;

@@ -171,7 +171,7 @@ static void likely_cause(char *text, size_t size) {
                  units_format(option(OPTION_THRESHOLD)).text);
     else
         snprintf(text, size,
-                 "memory from mmap or dlopen, another thread's stack, or the kernel's own bug: "
+                 "memory from mmap or dlopen, a thread's own data, or the kernel's own bug: "
                  "try compute-sanitizer");
 }
 

@@ -123,11 +123,14 @@ static void advise_size(Findings *findings, const char *name, size_t bytes, cons
     char value[32];
     size_t unit = bytes >= MIB ? MIB : KIB;
     snprintf(value, sizeof value, "%zu%c", (bytes + unit - 1) / unit, unit == MIB ? 'M' : 'K');
-    advise(findings, name, value, reason);
+    advise(findings, name, bytes ? value : "0", reason);
 }
 
-static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
-    if (option(OPTION_OPENACC) == OPENACC_SHARE || !strcmp(worst->place, "static"))
+static void advise_on_copies(Findings *findings) {
+    bool on_heap = false;
+    for (size_t i = 0; i < findings->repeat_count; i++)
+        on_heap |= strcmp(findings->repeats[i].place, "static") != 0;
+    if (option(OPTION_OPENACC) == OPENACC_SHARE || !on_heap)
         return;
     advise(findings, "OPENACC", "share",
            kind_is(chosen.kind, MOVES)
@@ -136,8 +139,8 @@ static void advise_on_copies(Findings *findings, const RepeatFinding *worst) {
                  "and each kernel reads its data once");
 }
 
-/* One that takes nine tenths of the bytes in small requests. */
-static size_t threshold_for_most(void) {
+/* It names one that takes nine tenths of the bytes in small requests. */
+static void advise_on_threshold(Findings *findings) {
     size_t top = floor_log2((option(OPTION_THRESHOLD) - 1) | 1);
     size_t total = 0;
     for (size_t i = 0; i <= top; i++)
@@ -146,7 +149,11 @@ static size_t threshold_for_most(void) {
     for (size_t left_out = 0;
          lowest < top && (left_out += profile.requests[lowest].bytes) < total / 10;)
         lowest++;
-    return align_down((size_t)1 << lowest, KIB);
+    if (size_min(total, reach_heap_bytes) > size_max(SMALL_HEAP_THAT_MATTERS, profile.peak_bytes) &&
+        kind_is(chosen.kind, MOVES) && option(OPTION_THRESHOLD))
+        advise_size(findings, "THRESHOLD", align_down((size_t)1 << lowest, KIB),
+                    "lets the small blocks, which hold most of the data, move to the GPU, where "
+                    "kernels read them faster");
 }
 
 static void find_advice(Findings *findings) {
@@ -168,13 +175,8 @@ static void find_advice(Findings *findings) {
         counters[COUNTER_POOL_MISSES] * 4 > counters[COUNTER_POOL_HITS])
         advise_size(findings, "RETAIN", profile.peak_bytes + profile.peak_bytes / 2 + 128 * MIB,
                     "stops blocks being given back and fetched again");
-    if (reach_heap_bytes > size_max(SMALL_HEAP_THAT_MATTERS, profile.peak_bytes) &&
-        kind_is(chosen.kind, MOVES) && option(OPTION_THRESHOLD))
-        advise_size(findings, "THRESHOLD", threshold_for_most(),
-                    "lets the small blocks, which hold most of the data, move to the GPU, where "
-                    "kernels read them faster");
-    if (findings->repeat_count)
-        advise_on_copies(findings, &findings->repeats[0]);
+    advise_on_threshold(findings);
+    advise_on_copies(findings);
     bool used_gpu = profile.launches || counters[COUNTER_COPIED_BYTES];
     if (session.started_early && !used_gpu)
         advise(findings, "START", "lazy", "saves starting CUDA, which this run did not use");

@@ -32,7 +32,7 @@ bench_frames() {
     local base shim i=0
     wanted "$kind: frames" || return 0
     read -ra base < <("$driver" by-hand frames $((FRAMES / 4)))
-    read -ra shim < <("$umrun" --reserve 128M "$driver" frames "$FRAMES")
+    read -ra shim < <("$umrun" --reserve 128M --reach off "$driver" frames "$FRAMES")
     for figure in {malloc,free}', '{median,'99.9th percentile',worst}; do
         row "$kind: frames, $figure; by hand" us - "${base[i]}" "${shim[i]}"
         i=$((i + 1))

@@ -363,7 +363,7 @@ static void launch_on_own_stack(void) {
     }
 }
 
-CASE(a_coroutine_hands_a_kernel_its_own_stack, "native") {
+CASE(a_coroutine_hands_a_kernel_its_own_stack, "native STANDIN_ANY_STACK=1") {
     gpu_start(0);
     ucontext_t here;
     ucontext_t coroutine;

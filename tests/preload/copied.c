@@ -47,7 +47,9 @@ CASE(repeated_copies_leave_the_link, "sanitized moving entries") {
     unsigned rounds = copy_until_sent(words);
     CHECK(rounds > 1);
     size_t before = bytes_moved();
+    int64_t copied = umshim_counter("copied_bytes");
     round_trip(words, BYTES);
+    CHECK_EQUAL(umshim_counter("copied_bytes") - copied, 2 * BYTES);
     OK(api.cuMemcpy(device, words, BYTES));
     CHECK(bytes_moved() - before <= 3 * (BYTES - INNER));
     CHECK(counts_from(words, BYTES, rounds + 1));

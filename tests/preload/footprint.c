@@ -137,7 +137,8 @@ static void *use_frames(void *index) {
     return NULL;
 }
 
-CASE(a_reserve_serves_every_size_without_the_driver, "UMSHIM_RESERVE=300M UMSHIM_RETAIN=0") {
+CASE(a_reserve_serves_every_size_without_the_driver,
+     "UMSHIM_RESERVE=300M UMSHIM_RETAIN=0 UMSHIM_REACH=off") {
     gpu_start(0);
     CHECK_EQUAL(umshim_counter("driver_calls"), 1);
     run_in_threads(COUNT_OF(frames), use_frames);

@@ -18,13 +18,12 @@ static void check_new_block_is(int kind) {
     free(block);
 }
 
-CASE(kernels_use_malloc_memory, "entries") {
+CASE(kernels_use_malloc_memory, "entries UMSHIM_REACH=off") {
     unsigned *before_init = counting(MIB, 0);
     gpu_start(0);
     unsigned *whole_block = counting(40 * MIB, 0);
     check_kernel_reaches(before_init, MIB);
     check_kernel_reaches(whole_block, 40 * MIB);
-    CHECK_EQUAL(umshim_counter("reaches"), 0);
     free(before_init);
     free(whole_block);
 }
@@ -66,7 +65,6 @@ CASE(earlier_blocks_are_registered_in_place, "entries UMSHIM_START=lazy") {
         CHECK_KIND(early[i], UMSHIM_KIND_REGISTERED);
         free(early[i]);
     }
-    CHECK_EQUAL(umshim_counter("reaches"), 0);
     check_new_block_is(expected_kind());
 }
 

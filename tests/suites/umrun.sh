@@ -73,9 +73,9 @@ test_settings_that_undo_others_are_named() {
     one_line_matching 'no report .*UMSHIM_MEMORY is off' err
     exits 0 "$UMRUN" --exclude true --stats true
     one_line_matching 'no report .*UMSHIM_EXCLUDE' err
-    exits 0 "$UMRUN" --max-size 1K "$PROGRAMS/demo"
+    exits 1 "$UMRUN" --max-size 1K "$PROGRAMS/demo"
     holds 'UMSHIM_MAX_SIZE is below UMSHIM_THRESHOLD' err
-    holds 'fell back .*above UMSHIM_MAX_SIZE' err
+    holds 'illegal address.*left out: unset .*UMSHIM_MAX_SIZE' err
     exits 1 "$UMRUN" --memory registered --pin-limit 8 --doctor true --threshold 0
     holds 'UMSHIM_PIN_LIMIT is 8 B, too low' out
     holds 'flags go before' err
