@@ -47,7 +47,7 @@ static void print_flag(Option which) {
 static void print_help(void) {
     puts("Usage: umrun [FLAG]... [--] PROGRAM [ARGUMENT]...\n"
          "       umrun [FLAG]... --doctor [PROGRAM]\n"
-         "Runs an unmodified program so that GPU kernels can use its large allocations.\n\n"
+         "Runs an unmodified program so that GPU kernels can use its memory.\n\n"
          "  --doctor\n        Check the driver, the GPUs and PROGRAM; exit with 0 if all is well\n"
          "  --help, --version\n\n"
          "Each flag below sets a variable: --pin-limit sets UMSHIM_PIN_LIMIT.");

@@ -116,7 +116,16 @@ static Need need_for_static(Segment *segment, uintptr_t word, bool reached, bool
     return convincing ? NEED_CERTAIN : NEED_LIKELY;
 }
 
+/* Padding often holds the address of a frame that has returned. */
+static bool is_below_own_frame(uintptr_t word) {
+    Span stack = address_own_stack();
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    return span_holds(stack, frame) && span_holds((Span){stack.start, frame}, word);
+}
+
 bool reach_word(uintptr_t word, Reachability where, WordRole role) {
+    if (is_below_own_frame(word))
+        return false;
     bool reached = where == IN_REACHED_MEMORY;
     bool convincing =
         role == WORD_POINTER || (role == WORD_ARGUMENT && word > ADDRESS_LARGEST_COUNT);

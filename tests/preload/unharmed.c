@@ -72,6 +72,7 @@ CASE(a_program_that_shows_no_need_is_left_alone, "") {
     check_kernel_reaches(small, 100);
     check_kernel_reaches(large, MIB);
     gpu_add_one(gpu_allocate(100), 1, NULL);
+    tag((char *)__builtin_frame_address(0) - 64 * KIB, NULL);
     tag(mmap(NULL, GIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), NULL);
     CHECK_EQUAL(umshim_counter("reaches"), 0);
 }
