@@ -229,7 +229,7 @@ static void *grow_and_shrink(void *index) {
     return index;
 }
 
-CASE(the_heaps_may_shrink_and_grow_again, "once") {
+CASE(the_heaps_may_shrink_and_grow_again, "once native") {
     start();
     grow_and_shrink(NULL);
     run_in_threads(1, grow_and_shrink);
