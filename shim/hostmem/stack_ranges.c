@@ -57,11 +57,11 @@ void stack_ranges_cover(uintptr_t frame, size_t (*cover)(Span span)) {
     Span main = address_main_stack();
     bool is_main = own.end == main.end;
     stack_ranges_note(frame);
-    /* From another stack, only how far the main one has ever grown can be known. */
-    if (!span_holds(main, frame) && !main_is_measured) {
+    /* From another stack, only how far the main one has ever grown can be known. That takes in the
+     * driver's frames, so it is not asked once the main thread has launched. */
+    if (!span_holds(main, frame) && !main_is_measured)
         maps_each(note_mapping, NULL);
-        main_is_measured = true;
-    }
+    main_is_measured = true;
     main.start = size_min(main_floor, main.end);
     cover(main);
     if (is_main) {

@@ -146,6 +146,15 @@ CASE(what_other_threads_made_earlier_and_the_main_stack, "native") {
     run_in_threads(3, use_what_is_handed_over);
 }
 
+CASE(the_main_thread_launches_before_and_after_another, "") {
+    uint64_t on_stack = 5;
+    start();
+    check_stored(handed_over[0] = &on_stack);
+    check_stored(&on_stack);
+    run_in_threads(1, use_what_is_handed_over);
+    check_stored(&on_stack);
+}
+
 static void *use_own_memory(void *index) {
     OK(api.cuCtxSetCurrent(gpu_context));
     check_stack(1);
