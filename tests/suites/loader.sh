@@ -66,6 +66,11 @@ libc.free(c_void_p(libc.realloc(c_void_p(plugin.make()), 1 << 21)))
 plugin.free(c_void_p(plugin.make()))
 END
     agrees True python3 script.py
+    exits 0 "$UMRUN" python3 -c 'from ctypes import *
+plugin = CDLL("./plugin.so")
+plugin.make.restype = c_void_p
+print(CDLL(None).umshim_kind(c_void_p(plugin.make())))'
+    same "$(cat out)" 1 # UMSHIM_KIND_UNREGISTERED, so those blocks were the shim's
 }
 
 # Usage: links_library NAME <SOURCE; the program calls its run(), and the report is in report.json.
