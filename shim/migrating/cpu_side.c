@@ -13,7 +13,7 @@ static void arrive(const Piece *piece) {
 
 CUresult cpu_side_turn_back(Errand *errand) {
     const Piece *piece = errand->subject;
-    CUresult error = handles_show(piece->span, piece->host, &piece->extent->landing);
+    CUresult error = handles_show(piece->span, piece->host);
     if (error)
         log_fatal("the data at %#zx can neither go to the GPU nor stay: %s", piece->span.start,
                   driver_error_name(error));
@@ -45,17 +45,16 @@ CUresult cpu_side_finish(Errand *errand) {
 CUresult cpu_side_return(Errand *errand) {
     const Piece *piece = errand->subject;
     size_t size = span_size(piece->span);
-    Span *landing = &piece->extent->landing;
     if (!loans_recall(piece->span))
         return CUDA_ERROR_NOT_READY;
     /* Filling the CPU's page table takes as long as the download, so the two overlap. */
     CUresult error =
         link_copy(extent_alias(piece->extent, piece->span).start, piece->span.start, size);
-    CUresult not_landed = error ? error : handles_land(*landing, size, piece->host);
+    CUresult not_landed = error ? error : handles_land(size, piece->host);
     error = link_finish();
     if (not_landed)
         return not_landed;
-    CUresult not_shown = handles_take_off(landing, size, error ? 0 : piece->span.start);
+    CUresult not_shown = handles_take_off(size, error ? 0 : piece->span.start);
     if (error || not_shown)
         return error ? error : not_shown;
     arrive(piece);

@@ -16,13 +16,19 @@ Piece *extent_piece(Extent *extent, uintptr_t address) {
     return span_holds(piece->span, address) ? piece : NULL;
 }
 
+static CUresult show_piece(Errand *errand) {
+    const Piece *piece = errand->subject;
+    return handles_show(piece->span, piece->host);
+}
+
 static CUresult add_piece(Extent *extent, Span span) {
     Piece piece = {span, extent};
     CUresult error = handles_create(&piece.host, span_size(span), CU_DEVICE_CPU);
     if (!error && !(error = handles_map(span, piece.host))) {
         if (!(error = handles_map(extent_alias(extent, span), piece.host))) {
-            extent->pieces[(span.start - extent->span.start) / GRANULE] = piece;
-            return handles_show(span, piece.host, &extent->landing);
+            Piece *slot = &extent->pieces[(span.start - extent->span.start) / GRANULE];
+            *slot = piece;
+            return worker_call(&pager, show_piece, slot, NULL);
         }
         handles_unmap(span);
     }
@@ -39,7 +45,6 @@ CUresult extent_create(size_t bytes, size_t piece_bytes, Extent **extent) {
         return error;
     }
     made->span = (Span){start, start + bytes};
-    error = handles_reserve_landing(&made->landing, size_min(bytes, LARGEST_PIECE));
     for (uintptr_t at = start; !error && at < made->span.end; at += piece_bytes)
         error = add_piece(made, (Span){at, size_min(at + piece_bytes, made->span.end)});
     if (error)
@@ -57,7 +62,6 @@ CUresult extent_destroy(Extent *extent) {
         handles_release(&piece->host);
         handles_release(&piece->device);
     }
-    handles_free_landing(extent->landing);
     CUresult error = PERSIST(cu.address_free(extent->span.start, 2 * span_size(extent->span)));
     next.free(extent);
     return error;

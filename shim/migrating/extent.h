@@ -9,9 +9,6 @@
 #include "shim/migrating/handles.h"
 #include "shim/migrating/workers.h"
 
-/* Larger pieces move no faster. */
-#define LARGEST_PIECE (32 * MIB)
-
 typedef struct Extent Extent;
 
 typedef struct {
@@ -24,7 +21,6 @@ typedef struct {
 
 struct Extent {
     Span span; /* as many addresses follow it, where the host handles are mapped for copies */
-    Span landing;
     Extent *next;
     Piece pieces[]; /* a slot for each granule; a piece uses that of its first */
 };

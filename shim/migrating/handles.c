@@ -10,10 +10,12 @@
 
 #define ADDRESSES_ONLY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-/* A landing is a hole for a moment, so it lies where the kernel places nothing unasked. */
-#define LANDINGS_FROM ((uintptr_t)24 << 40)
+/* A landing is a hole for a moment, so it lies where the kernel places nothing unasked: above the
+ * driver's own addresses and AddressSanitizer's, and below those that ThreadSanitizer refuses. */
+#define LANDINGS_FROM ((uintptr_t)384 << 30)
 #define HINTS_SPAN ((uintptr_t)4 << 40)
 
+static uintptr_t pagers_landing;
 static int gpu_count;
 
 static CUmemLocation this_numa_node(void) {
@@ -58,55 +60,57 @@ CUresult handles_map(Span span, Handle handle) {
     return map_for(span, handle, gpus, (size_t)gpu_count);
 }
 
-static CUresult reserve_near(uintptr_t *start, size_t bytes, uintptr_t from) {
-    static _Atomic uintptr_t taken;
-    uintptr_t wanted = align_up(from, GRANULE) + atomic_fetch_add(&taken, bytes) % HINTS_SPAN;
-    return cu.address_reserve(start, bytes, GRANULE, wanted, 0);
-}
-
 /* Unasked, the driver starts at 12 GiB, where many a pair of integers would pass for a pointer. */
 CUresult handles_reserve(uintptr_t *start, size_t bytes) {
-    return reserve_near(start, bytes, (uintptr_t)getcpu / 16 * 9);
+    static _Atomic uintptr_t taken;
+    uintptr_t from = align_up((uintptr_t)getcpu / 16 * 9, GRANULE);
+    return cu.address_reserve(start, bytes, GRANULE,
+                              from + atomic_fetch_add(&taken, bytes) % HINTS_SPAN, 0);
 }
 
-CUresult handles_reserve_landing(Span *landing, size_t bytes) {
+/* They are spaced out, since the driver takes more than it keeps in order to align it. */
+static CUresult reserve_landing(uintptr_t *landing) {
+    static _Atomic uintptr_t count;
     uintptr_t start = 0;
-    CUresult error = reserve_near(&start, bytes, LANDINGS_FROM);
-    if (!error)
-        *landing = (Span){start, start + bytes};
+    uintptr_t wanted = LANDINGS_FROM + count++ * 2 * LARGEST_PIECE;
+    CUresult error = cu.address_reserve(&start, LARGEST_PIECE, GRANULE, wanted, 0);
+    *landing = error ? 0 : start;
     return error;
 }
 
-void handles_free_landing(Span landing) {
-    if (landing.start)
-        PERSIST(cu.address_free(landing.start, span_size(landing)));
-}
-
-CUresult handles_land(Span landing, size_t bytes, Handle handle) {
+static CUresult land(uintptr_t *landing, size_t bytes, Handle handle) {
     CUmemAccessDesc cpu = {this_numa_node(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUresult error = map_for((Span){landing.start, landing.start + bytes}, handle, &cpu, 1);
-    if (error)
+    CUresult error = *landing ? CUDA_SUCCESS : PERSIST(reserve_landing(landing));
+    if (error || (error = map_for((Span){*landing, *landing + bytes}, handle, &cpu, 1)))
         return error;
     /* A child would share it; and unmapping is faster where the kernel keeps no record of use. */
-    next.madvise((void *)landing.start, bytes, MADV_DONTFORK);
-    next.madvise((void *)landing.start, bytes, MADV_RANDOM);
+    next.madvise((void *)*landing, bytes, MADV_DONTFORK);
+    next.madvise((void *)*landing, bytes, MADV_RANDOM);
     return CUDA_SUCCESS;
 }
 
-CUresult handles_take_off(Span *landing, size_t bytes, uintptr_t to) {
-    void *from = (void *)landing->start;
+static CUresult take_off(uintptr_t *landing, size_t bytes, uintptr_t to) {
+    void *from = (void *)*landing;
     bool moved = to && mremap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
-    /* If something has come into the hole, the driver must never map over it again. */
+    /* If something has asked for the hole by its address, the driver must never map over it. */
     if (!moved || mmap(from, bytes, PROT_NONE, ADDRESSES_ONLY | MAP_FIXED_NOREPLACE, -1, 0) == from)
         handles_unmap(span_of(from, bytes));
     else
-        PERSIST(handles_reserve_landing(landing, span_size(*landing)));
+        *landing = 0;
     return moved || !to ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult handles_show(Span span, Handle handle, Span *landing) {
-    CUresult error = handles_land(*landing, span_size(span), handle);
-    return error ? error : handles_take_off(landing, span_size(span), span.start);
+CUresult handles_land(size_t bytes, Handle handle) {
+    return land(&pagers_landing, bytes, handle);
+}
+
+CUresult handles_take_off(size_t bytes, uintptr_t to) {
+    return take_off(&pagers_landing, bytes, to);
+}
+
+CUresult handles_show(Span span, Handle handle) {
+    CUresult error = handles_land(span_size(span), handle);
+    return error ? error : handles_take_off(span_size(span), span.start);
 }
 
 void handles_hide(Span span) {
@@ -118,13 +122,12 @@ static bool is_marked(Span span) {
     return maps_read(&word, span.start, sizeof word) && word == span.start;
 }
 
-static CUresult try_mappings(Span span, Handle handle, Span *landing, bool *intact) {
-    CUresult error = handles_land(*landing, GRANULE, handle);
+static CUresult try_mappings(Span span, Handle handle, uintptr_t *landing, bool *intact) {
+    CUresult error = land(landing, GRANULE, handle);
     if (error)
         return error;
-    *(uintptr_t *)landing->start = span.start;
-    if ((error = handles_take_off(landing, GRANULE, span.start)) ||
-        (error = handles_map(span, handle)))
+    *(uintptr_t *)*landing = span.start;
+    if ((error = take_off(landing, GRANULE, span.start)) || (error = handles_map(span, handle)))
         return error;
     *intact = is_marked(span);
     error = handles_unmap(span);
@@ -133,21 +136,22 @@ static CUresult try_mappings(Span span, Handle handle, Span *landing, bool *inta
 }
 
 bool handles_check(const Gpus *gpus, ErrorText *why_not) {
-    Span span = {0};
-    Span landing = {0};
+    uintptr_t start = 0;
+    uintptr_t landing = 0;
     Handle handle = 0;
     bool intact = false;
     gpu_count = gpus->count;
-    CUresult error = handles_reserve_landing(&span, GRANULE);
+    CUresult error = handles_reserve(&start, GRANULE);
     if (!error) {
-        if (!(error = handles_reserve_landing(&landing, GRANULE)) &&
-            !(error = handles_create(&handle, GRANULE, CU_DEVICE_CPU)))
+        Span span = {start, start + GRANULE};
+        if (!(error = handles_create(&handle, GRANULE, CU_DEVICE_CPU)))
             error = try_mappings(span, handle, &landing, &intact);
         handles_hide(span);
         handles_release(&handle);
-        handles_free_landing(landing);
-        handles_free_landing(span);
+        PERSIST(cu.address_free(start, GRANULE));
     }
+    if (landing)
+        PERSIST(cu.address_free(landing, LARGEST_PIECE));
     if (error)
         return log_blame(why_not,
                          "the driver cannot map host memory for the GPUs (%s); one that "

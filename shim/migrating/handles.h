@@ -5,6 +5,9 @@
 #include "shim/base/spans.h"
 #include "shim/driver/gpus.h"
 
+/* Larger pieces move no faster. */
+#define LARGEST_PIECE (32 * MIB)
+
 typedef CUmemGenericAllocationHandle Handle;
 
 /* For a call that cannot be done without: a failure that passes must not lose the program's data.
@@ -28,16 +31,15 @@ CUresult handles_map(Span span, Handle handle);
 CUresult handles_unmap(Span span);
 
 /* The driver maps a host handle for the CPU only together with taking the address for it. So that
- * is done at a landing, and the mapping is then moved to where it is wanted, in one step. */
-CUresult handles_reserve_landing(Span *landing, size_t bytes);
-void handles_free_landing(Span landing);
-CUresult handles_land(Span landing, size_t bytes, Handle handle);
+ * is done at a landing, and the mapping is then moved to where it is wanted, in one step. There is
+ * one landing, and only the pager may use it. */
+CUresult handles_land(size_t bytes, Handle handle);
 
-/* Moves the mapping to `to`, or with 0 drops it. Either way `*landing` is a free one again. */
-CUresult handles_take_off(Span *landing, size_t bytes, uintptr_t to);
+/* Moves the mapping to `to`, or with 0 drops it. Either way the landing is free again. */
+CUresult handles_take_off(size_t bytes, uintptr_t to);
 
 /* Both steps. */
-CUresult handles_show(Span span, Handle handle, Span *landing);
+CUresult handles_show(Span span, Handle handle);
 
 /* Makes the CPU's side of reserved addresses what it was when they were reserved. */
 void handles_hide(Span span);

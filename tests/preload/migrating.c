@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -58,6 +59,56 @@ CASE(it_moves_at_whatever_address_the_driver_gives,
      "standin migrating STANDIN_IGNORE_WANTED_ADDRESS=1") {
     gpu_start(0);
     CHECK((uintptr_t)counting_on_gpu(BYTES, 0) < 64 * GIB);
+}
+
+static void *take_and_release(void *index) {
+    for (size_t granules = 1; granules < 6; granules++) {
+        void *block = malloc(granules * 16 * MIB);
+        CHECK_OWNED(block);
+        free(block);
+        CHECK_EQUAL(umshim_trim(0), UMSHIM_OK);
+    }
+    return index;
+}
+
+static void *map_page(uintptr_t address, int flags) {
+    return mmap((void *)address, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1,
+                0);
+}
+
+/* The landing is a hole for a moment, which an ordinary mapping must never get. */
+CASE(handles_land_in_one_place_far_from_other_mappings, "standin migrating sanitized") {
+    gpu_start(0);
+    CHECK_OWNED(malloc(BYTES));
+    uintptr_t landing = STANDIN(landing)();
+    run_in_threads(4, take_and_release);
+    CHECK_EQUAL(STANDIN(landing)(), landing);
+    CHECK(landing && llabs((intptr_t)map_page(0, 0) - (intptr_t)landing) > (long long)(64 * GIB));
+}
+
+static unsigned *_Atomic intruder;
+
+static void *intrude(void *landing) {
+    void *page = MAP_FAILED;
+    while (page == MAP_FAILED)
+        page = map_page((uintptr_t)landing, MAP_FIXED_NOREPLACE);
+    fill(page, KIB, 7);
+    intruder = page;
+    return NULL;
+}
+
+CASE(a_mapping_that_asks_for_the_landing_keeps_it, "standin migrating") {
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(BYTES, 0);
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, intrude, (void *)STANDIN(landing)()));
+    for (int round = 0; round < 500 && !intruder; round++)
+        take_and_release(NULL);
+    if (!intruder)
+        skip("no other thread ran while the landing was a hole");
+    take_and_release(NULL);
+    CHECK(counts_from(words, BYTES, 0) && counts_from(intruder, KIB, 7));
+    CHECK(STANDIN(landing)() != (uintptr_t)intruder);
 }
 
 CASE(a_glance_borrows_and_a_sweep_brings_it_home, "migrating") {

@@ -95,6 +95,12 @@ static Region *whole_mapping(CUdeviceptr start, size_t bytes) {
     return whole ? region : NULL;
 }
 
+static _Atomic uintptr_t landing;
+
+EXPORT uintptr_t standin_landing(void) {
+    return landing;
+}
+
 API(cuMemSetAccess, (CUdeviceptr start, size_t bytes, const CUmemAccessDesc *who, size_t number)) {
     ENTER(NEEDS_INIT);
     Region *region = whole_mapping(start, bytes);
@@ -104,6 +110,7 @@ API(cuMemSetAccess, (CUdeviceptr start, size_t bytes, const CUmemAccessDesc *who
             (cpu || (who->location.id != region->location && setting("NO_PEERS", 0))))
             return CUDA_ERROR_NOT_SUPPORTED;
         region->flags |= cpu ? CPU_ACCESS : 1U << who->location.id;
+        landing = cpu ? start : landing;
         if (cpu &&
             mremap(region->view, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
             return CUDA_ERROR_OUT_OF_MEMORY;

@@ -36,6 +36,9 @@ size_t standin_count(const char *name);
 /* How much of the range is in that GPU's memory now. */
 size_t standin_bytes_on(const void *start, size_t bytes, CUdevice device);
 
+/* Where cuMemSetAccess last mapped a handle for the CPU. */
+uintptr_t standin_landing(void);
+
 typedef struct {
     uintptr_t start;
     size_t bytes;
