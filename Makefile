@@ -25,12 +25,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wcast-qual -Wundef -
 	-Wmissing-prototypes -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 DEFINES := -D_GNU_SOURCE -DUMSHIM_MANAGED=$(MANAGED) -DUMSHIM_CHECKED=$(CHECKED) -DUMSHIM_VERSION='"$(VERSION)"'
 COMMON_CFLAGS = -std=gnu11 -I. $(DEFINES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
-# The compiler must assume nothing about the allocation functions that are being defined. A launch
-# may step over much of the stack, all of it mapped, and must not probe each page.
+# The compiler must assume nothing about the allocation functions that are being defined.
 SHIM_CFLAGS = $(COMMON_CFLAGS) $(LTO) -fPIC -fvisibility=hidden -ftls-model=initial-exec \
 	-fno-semantic-interposition -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free \
-	-fno-builtin-realloc -fasynchronous-unwind-tables -fdata-sections -falign-functions=64 \
-	-fno-stack-clash-protection
+	-fno-builtin-realloc -fasynchronous-unwind-tables -fdata-sections -falign-functions=64
 HARDENING := -Wl,-z,defs,-z,relro,-z,now
 
 sources = $(wildcard $(addsuffix /*.c,$1) $(addsuffix /*.S,$1))

@@ -18,6 +18,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define CALLER() __builtin_return_address(0)
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define UNPARENTHESIZE(...) __VA_ARGS__
 #define RELAXED_LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
 #define RELAXED_STORE(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
 

@@ -4,7 +4,7 @@
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/hook/driver_hook.h"
-#include "shim/hostmem/stack_ranges.h"
+#include "shim/hostmem/driver_stack.h"
 #include "shim/offload/presence.h"
 #include "shim/process/objects.h"
 
@@ -34,7 +34,7 @@ DRIVER_HOOKS(cuDevicePrimaryCtxRelease, _v2, (CUdevice device), (device)) {
 }
 
 DRIVER_HOOK(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device), (context, device)) {
-    CUresult result = YIELDING(BELOW_REGISTERED_STACK(original(context, device)));
+    CUresult result = YIELDING(ON_DRIVER_STACK(original, (context, device)));
     if (!result)
         contexts_note_retain(device);
     return result;

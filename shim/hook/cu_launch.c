@@ -1,6 +1,6 @@
 /* Kernel launches and graphs. */
 #include "shim/hook/driver_hook.h"
-#include "shim/hostmem/stack_ranges.h"
+#include "shim/hostmem/driver_stack.h"
 #include "shim/launch/callbacks.h"
 #include "shim/launch/graphs.h"
 
@@ -18,9 +18,8 @@
         launch_begin(&launch, STREAM_MEANT(stream), CALLER());                                     \
         prepare;                                                                                   \
         return launch_end(                                                                         \
-            &launch,                                                                               \
-            YIELDING((launch_submit(&launch),                                                      \
-                      launch_submitted(&launch, BELOW_REGISTERED_STACK(original arguments)))));    \
+            &launch, YIELDING((launch_submit(&launch),                                             \
+                               launch_submitted(&launch, ON_DRIVER_STACK(original, arguments))))); \
     }
 
 DRIVER_HOOKS(cuLaunchKernel, _ptsz, (SHAPE_PARAMETERS, void **extra), (SHAPE_ARGUMENTS, extra))

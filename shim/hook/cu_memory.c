@@ -1,9 +1,9 @@
 /* Registration, pointer queries, and device allocations. */
 #include "shim/hook/driver_hook.h"
+#include "shim/hostmem/driver_stack.h"
 #include "shim/hostmem/queries.h"
 #include "shim/hostmem/reach.h"
 #include "shim/hostmem/registrations.h"
-#include "shim/hostmem/stack_ranges.h"
 #include "shim/offload/device_pool.h"
 #include "shim/placement/requests.h"
 #include "shim/process/objects.h"
@@ -106,7 +106,7 @@ DRIVER_HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, to
 #define TAKES_DEVICE_MEMORY(name)                                                                  \
     DRIVER_HOOK(name, (uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e),           \
                 (a, b, c, d, e)) {                                                                 \
-        return YIELDING(BELOW_REGISTERED_STACK(original(a, b, c, d, e)));                          \
+        return YIELDING(ON_DRIVER_STACK(original, (a, b, c, d, e)));                               \
     }
 
 TAKES_DEVICE_MEMORY(cuMemAllocPitch_v2)

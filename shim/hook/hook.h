@@ -19,8 +19,6 @@ extern HIDDEN Hook __start_umshim_hooks[], __stop_umshim_hooks[];
 #define FOR_EACH_HOOK(hook)                                                                        \
     for (Hook *hook = __start_umshim_hooks; (hook) < __stop_umshim_hooks; (hook)++)
 
-#define UNPARENTHESIZE(...) __VA_ARGS__
-
 #define DECLARE_HOOK(result, name, parameters, of_driver)                                          \
     EXPORT result name parameters;                                                                 \
     __attribute__((section("umshim_hooks"), used, aligned(8))) static Hook name##_hook = {         \

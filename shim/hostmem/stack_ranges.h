@@ -12,15 +12,3 @@ void stack_ranges_cover(uintptr_t frame, size_t (*cover)(Span span));
 
 /* A kernel is given this address, which may be in the main thread's. */
 void stack_ranges_note(uintptr_t address);
-
-/* The driver uploads from its own frames, as when it sets up the heap of a kernel's malloc. If they
- * are registered it does not wait for that, and the GPU gets garbage. So this makes a call below
- * the registered part. */
-#define BELOW_REGISTERED_STACK(call)                                                               \
-    ({                                                                                             \
-        uintptr_t frame = (uintptr_t)__builtin_frame_address(0);                                   \
-        char gap[span_holds(stack_ranges_own, frame) ? frame - stack_ranges_own.start + 1 : 1];    \
-        __auto_type outcome = (call);                                                              \
-        __asm__ volatile("" : : "r"(gap));                                                         \
-        outcome;                                                                                   \
-    })

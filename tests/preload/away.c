@@ -11,7 +11,6 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 /* This program imports fork, so CUDA starts only with its own cuInit. */
@@ -352,24 +351,4 @@ CASE(it_may_be_locked_and_dropped, "native") {
     words[5001] += 10;
     run_kernel_on(words, BYTES);
     CHECK(words[5000] == 5001 && words[5001] == 5012 && *(unsigned *)(void *)aligned == 1);
-}
-
-static void launch_on_own_stack(void) {
-    unsigned local[1000];
-    fill(local, sizeof local, 0);
-    for (unsigned launch = 1; launch <= 5; launch++) {
-        run_kernel_on(local, sizeof local);
-        CHECK(counts_from(local, sizeof local, launch));
-    }
-}
-
-CASE(a_coroutine_hands_a_kernel_its_own_stack, "native STANDIN_ANY_STACK=1") {
-    gpu_start(0);
-    ucontext_t here;
-    ucontext_t coroutine;
-    getcontext(&coroutine);
-    coroutine.uc_stack = (stack_t){.ss_sp = counting(2 * MIB, 0), .ss_size = 2 * MIB};
-    coroutine.uc_link = &here;
-    makecontext(&coroutine, launch_on_own_stack, 0);
-    CHECK(!swapcontext(&here, &coroutine));
 }

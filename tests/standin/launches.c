@@ -105,9 +105,8 @@ static Work work_of(Kernel *kernel, void **parameters, void **extra) {
 }
 
 static CUresult launch(Kernel *kernel, Stream *stream, void **parameters, void **extra) {
-    const Region *own_frame = memory_find((uintptr_t)__builtin_frame_address(0));
-    if (own_frame && own_frame->type == REGISTERED && !setting("ANY_STACK", 0))
-        misuse("a launch ran on registered stack, which the real driver uploads from");
+    if (memory_find((uintptr_t)__builtin_frame_address(0)))
+        misuse("a launch ran on stack that the GPU sees, which the real driver uploads from");
     return streams_submit(stream, work_of(kernel, parameters, extra));
 }
 

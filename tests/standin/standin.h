@@ -12,7 +12,6 @@
  *   STANDIN_UNMAP_TAKES_CPU_SIDE=1   cuMemUnmap always unmaps for the CPU too
  *   STANDIN_LINK_MICROSECONDS=N, STANDIN_REMOTE_MICROSECONDS=N
  *                              the time of a MiB moved over the link, or read there by a kernel
- *   STANDIN_ANY_STACK=1        no kernel calls malloc, so a launch may run on registered stack
  *   STANDIN_INIT_ERROR=N       what cuInit returns
  *   STANDIN_FAIL_CALL=N        the Nth call that comes from the shim fails
  *   STANDIN_FAIL_TIMES=N       and does so this many times in a row (1)

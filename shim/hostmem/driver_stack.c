@@ -1,0 +1,61 @@
+#include "shim/hostmem/driver_stack.h"
+
+#include "shim/base/next.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+/* As a thread has, since the driver may compile a kernel here. */
+#define SPARE_BYTES (8 * MIB)
+#define MOST_WORDS 11
+
+typedef uintptr_t Word;
+
+typedef struct {
+    CUresult (*function)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+    Word words[MOST_WORDS];
+} Call;
+
+HIDDEN CUresult stack_switch(const Call *call, CUresult (*run)(const Call *call), char *top);
+
+static _Thread_local char *spare;
+static pthread_key_t thread_key;
+
+static void end_thread(void *stack) {
+    spare = NULL;
+    next.munmap(stack, SPARE_BYTES);
+}
+
+static void make_thread_key(void) {
+    pthread_key_create(&thread_key, end_thread);
+}
+
+static char *make_spare(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    char *stack = next.mmap(NULL, SPARE_BYTES, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (stack == MAP_FAILED)
+        return NULL;
+    next.mprotect(stack, (size_t)getpagesize(), PROT_NONE);
+    pthread_once(&once, make_thread_key);
+    pthread_setspecific(thread_key, stack);
+    return stack;
+}
+
+static CUresult run(const Call *call) {
+    const Word *w = call->words;
+    return call->function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
+}
+
+CUresult driver_stack_call_aside(void (*function)(void), ...) {
+    Call call = {(__typeof__(call.function))function};
+    va_list words;
+    va_start(words, function);
+    for (size_t i = 0; i < MOST_WORDS; i++)
+        call.words[i] = va_arg(words, Word);
+    va_end(words);
+    if (UNLIKELY(!spare))
+        spare = make_spare();
+    return spare ? stack_switch(&call, run, spare + SPARE_BYTES) : run(&call);
+}
