@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+_Thread_local bool thread_serves_faults;
+
 bool thread_start(__typeof__(pthread_create) *create, void *(*start)(void *), void *argument) {
     pthread_t thread;
     pthread_attr_t attributes;

@@ -1,4 +1,4 @@
-/* Threads, forks and exit. */
+/* Threads, coroutines, forks and exit. */
 #include "shim/base/guard.h"
 #include "shim/base/maps.h"
 #include "shim/base/next.h"
@@ -11,6 +11,7 @@
 #include "shim/fork/stacks.h"
 #include "shim/heap/source.h"
 #include "shim/hook/process.h"
+#include "shim/hostmem/driver_stack.h"
 #include "shim/process/libraries.h"
 #include "shim/process/objects.h"
 
@@ -27,6 +28,18 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
     bool of_driver = objects_role(start) == CODE_DRIVER || objects_role(CALLER()) == CODE_DRIVER;
     return (of_driver ? threads_create_for_driver : stacks_create_thread)(thread, attributes, start,
                                                                           argument);
+}
+
+EXPORT int swapcontext(ucontext_t *restrict from, const ucontext_t *restrict to) {
+    next_resolve();
+    driver_stack_has_coroutines = true;
+    return next.swapcontext(from, to);
+}
+
+EXPORT int setcontext(const ucontext_t *to) {
+    next_resolve();
+    driver_stack_has_coroutines = true;
+    return next.setcontext(to);
 }
 
 EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),

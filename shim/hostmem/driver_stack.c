@@ -1,6 +1,9 @@
 #include "shim/hostmem/driver_stack.h"
 
 #include "shim/base/next.h"
+#include "shim/blocks/block_map.h"
+#include "shim/hostmem/stack_ranges.h"
+#include "shim/hostmem/table.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -10,6 +13,9 @@
 #define SPARE_BYTES (8 * MIB)
 #define MOST_WORDS 11
 
+/* The frame of driver_stack_call may begin just inside the registered part. */
+#define ROOM_FOR_THE_SWITCH (2 * KIB)
+
 typedef uintptr_t Word;
 
 typedef struct {
@@ -18,6 +24,8 @@ typedef struct {
 } Call;
 
 HIDDEN CUresult stack_switch(const Call *call, CUresult (*run)(const Call *call), char *top);
+
+_Thread_local bool driver_stack_has_coroutines;
 
 static _Thread_local char *spare;
 static pthread_key_t thread_key;
@@ -43,19 +51,31 @@ static char *make_spare(void) {
     return stack;
 }
 
+/* Not inlined, so that its frame lies where the driver's would. */
+__attribute__((noinline)) char *driver_stack_top(void) {
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    bool is_own = span_holds(stack_ranges_own, frame);
+    /* A garbage collector that interrupts the call scans from there to the end of this stack. */
+    if (is_own && !driver_stack_has_coroutines)
+        return (char *)stack_ranges_own.start - ROOM_FOR_THE_SWITCH;
+    if (!is_own && !block_map_find(frame) && !table_touches((Span){frame, frame + 1}))
+        return NULL;
+    if (!spare)
+        spare = make_spare();
+    return spare ? spare + SPARE_BYTES : NULL;
+}
+
 static CUresult run(const Call *call) {
     const Word *w = call->words;
     return call->function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
 }
 
-CUresult driver_stack_call_aside(void (*function)(void), ...) {
+__attribute__((noinline)) CUresult driver_stack_call(char *top, void (*function)(void), ...) {
     Call call = {(__typeof__(call.function))function};
     va_list words;
     va_start(words, function);
     for (size_t i = 0; i < MOST_WORDS; i++)
         call.words[i] = va_arg(words, Word);
     va_end(words);
-    if (UNLIKELY(!spare))
-        spare = make_spare();
-    return spare ? stack_switch(&call, run, spare + SPARE_BYTES) : run(&call);
+    return stack_switch(&call, run, top);
 }

@@ -3,22 +3,23 @@
  * stack that only the CPU sees. */
 #pragma once
 
-#include "shim/blocks/block_map.h"
-#include "shim/hostmem/stack_ranges.h"
-#include "shim/hostmem/table.h"
+#include "cuda/abi.h"
+#include "shim/base/common.h"
 
-/* Calls `function` on the thread's spare stack. Its arguments are integers or pointers, and are
- * followed by NO_MORE_WORDS. */
-CUresult driver_stack_call_aside(void (*function)(void), ...);
+/* The thread has left its stack for a coroutine's, which may be a part of that stack. */
+extern HIDDEN _Thread_local bool driver_stack_has_coroutines;
+
+/* Where such stack ends. Null if the caller's will do. */
+char *driver_stack_top(void);
+
+/* The arguments are integers or pointers, and are followed by NO_MORE_WORDS. */
+CUresult driver_stack_call(char *top, void (*function)(void), ...);
 #define NO_MORE_WORDS 0L, 0L, 0L, 0L, 0L, 0L, 0L, 0L, 0L, 0L
 
-static inline bool driver_stack_is_exposed(void) {
-    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
-    return span_holds(stack_ranges_own, frame) || block_map_find(frame) ||
-           table_touches((Span){frame, frame + 1});
-}
-
 #define ON_DRIVER_STACK(function, arguments)                                                       \
-    (driver_stack_is_exposed() ? driver_stack_call_aside((void (*)(void))(function),               \
-                                                         UNPARENTHESIZE arguments, NO_MORE_WORDS)  \
-                               : (function)(UNPARENTHESIZE arguments))
+    ({                                                                                             \
+        char *top = driver_stack_top();                                                            \
+        top ? driver_stack_call(top, (void (*)(void))(function), UNPARENTHESIZE arguments,         \
+                                NO_MORE_WORDS)                                                     \
+            : (function)(UNPARENTHESIZE arguments);                                                \
+    })

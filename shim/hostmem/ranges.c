@@ -3,6 +3,7 @@
 #include "shim/base/guard.h"
 #include "shim/base/lock.h"
 #include "shim/base/maps.h"
+#include "shim/base/thread.h"
 #include "shim/driver/session.h"
 #include "shim/heap/source.h"
 #include "shim/hostmem/kernel_use.h"
@@ -161,7 +162,7 @@ void ranges_drop_stale(bool needed) {
 }
 
 void ranges_note_replaced(Span span) {
-    if (LIKELY(!table_claims))
+    if (LIKELY(!table_claims) || thread_serves_faults)
         return;
     if (table_forget_refusals(span))
         ranges_losses++;

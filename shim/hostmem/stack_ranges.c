@@ -14,7 +14,8 @@ _Thread_local Span stack_ranges_own;
 
 static _Atomic uintptr_t main_floor = UINTPTR_MAX;
 static atomic_bool main_is_measured;
-static _Thread_local bool thread_ended;
+static _Thread_local uintptr_t own_floor; /* the lowest address noted, or 0 */
+static _Thread_local bool thread_ending, thread_ended;
 static pthread_key_t thread_key;
 
 static uintptr_t page_of(uintptr_t address) {
@@ -22,6 +23,8 @@ static uintptr_t page_of(uintptr_t address) {
 }
 
 void stack_ranges_note(uintptr_t address) {
+    if (span_holds(address_own_stack(), address) && (!own_floor || address < own_floor))
+        own_floor = address;
     if (!span_holds(address_main_stack(), address))
         return;
     for (uintptr_t known = main_floor; page_of(address) < known;)
@@ -31,13 +34,19 @@ void stack_ranges_note(uintptr_t address) {
 
 static bool note_mapping(const Mapping *mapping, void *unused) {
     (void)unused;
-    stack_ranges_note(mapping->start);
+    if (span_holds(address_main_stack(), mapping->start))
+        stack_ranges_note(mapping->start);
     return true;
 }
 
-/* glibc then drops the stack's pages, or unmaps them. */
-static void end_thread(void *unused) {
-    (void)unused;
+/* glibc then drops the stack's pages, or unmaps them. The program's destructors may launch, so this
+ * waits for the round after theirs. */
+static void end_thread(void *mark) {
+    if (!thread_ending) {
+        thread_ending = true;
+        pthread_setspecific(thread_key, mark);
+        return;
+    }
     thread_ended = true;
     if (session_running())
         ranges_drop_stack(address_own_stack());
@@ -47,8 +56,8 @@ static void make_thread_key(void) {
     pthread_key_create(&thread_key, end_thread);
 }
 
-static bool is_supplied_by_program(uintptr_t frame) {
-    return block_map_find(frame) || address_segment_at(frame) || small_heap_holds(frame);
+static bool is_supplied_by_program(uintptr_t stack) {
+    return block_map_find(stack) || address_segment_at(stack) || small_heap_holds(stack);
 }
 
 void stack_ranges_cover(uintptr_t frame, size_t (*cover)(Span span)) {
@@ -66,12 +75,10 @@ void stack_ranges_cover(uintptr_t frame, size_t (*cover)(Span span)) {
     cover(main);
     if (is_main) {
         stack_ranges_own = main;
-    } else if (span_holds(own, frame) && !thread_ended && !is_supplied_by_program(frame)) {
+    } else if (own_floor && !thread_ended && !is_supplied_by_program(own_floor)) {
         pthread_once(&once, make_thread_key);
         pthread_setspecific(thread_key, &thread_key);
-        stack_ranges_own =
-            (Span){size_min(page_of(frame), stack_ranges_own.end ? stack_ranges_own.start : frame),
-                   own.end};
+        stack_ranges_own = (Span){page_of(own_floor), own.end};
         cover(stack_ranges_own);
     }
 }

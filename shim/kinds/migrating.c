@@ -4,6 +4,7 @@
 #include "shim/driver/fence.h"
 #include "shim/kinds/operations.h"
 #include "shim/migrating/faults.h"
+#include "shim/migrating/landing.h"
 #include "shim/migrating/mover.h"
 #include "shim/migrating/userfault.h"
 
@@ -16,7 +17,8 @@ static bool available(const Gpus *gpus, bool named, ErrorText *why_not) {
     if (!devices_are_peers(gpus->count))
         return log_blame(why_not, "the GPUs cannot reach each other's memory; naming only one in "
                                   "CUDA_VISIBLE_DEVICES would allow it");
-    return userfault_available(why_not) && handles_check(gpus, why_not);
+    handles_serve(gpus);
+    return userfault_available(why_not) && landing_check(why_not);
 }
 
 static CUresult obtain(BlockMemory *memory) {

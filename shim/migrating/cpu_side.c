@@ -3,6 +3,7 @@
 #include "cuda/driver.h"
 #include "shim/base/log.h"
 #include "shim/blocks/residency.h"
+#include "shim/migrating/landing.h"
 #include "shim/migrating/loans.h"
 #include "shim/migrating/userfault.h"
 
@@ -13,7 +14,7 @@ static void arrive(const Piece *piece) {
 
 CUresult cpu_side_turn_back(Errand *errand) {
     const Piece *piece = errand->subject;
-    CUresult error = handles_show(piece->span, piece->host);
+    CUresult error = landing_show(piece->span, piece->host);
     if (error)
         log_fatal("the data at %#zx can neither go to the GPU nor stay: %s", piece->span.start,
                   driver_error_name(error));
@@ -50,11 +51,11 @@ CUresult cpu_side_return(Errand *errand) {
     /* Filling the CPU's page table takes as long as the download, so the two overlap. */
     CUresult error =
         link_copy(extent_alias(piece->extent, piece->span).start, piece->span.start, size);
-    CUresult not_landed = error ? error : handles_land(size, piece->host);
+    CUresult not_landed = error ? error : landing_receive(size, piece->host);
     error = link_finish();
     if (not_landed)
         return not_landed;
-    CUresult not_shown = handles_take_off(size, error ? 0 : piece->span.start);
+    CUresult not_shown = landing_take_off(size, error ? 0 : piece->span.start);
     if (error || not_shown)
         return error ? error : not_shown;
     arrive(piece);

@@ -2,6 +2,7 @@
 
 #include "cuda/driver.h"
 #include "shim/base/next.h"
+#include "shim/migrating/landing.h"
 
 Span extent_alias(const Extent *extent, Span span) {
     return (Span){span.start + span_size(extent->span), span.end + span_size(extent->span)};
@@ -16,19 +17,13 @@ Piece *extent_piece(Extent *extent, uintptr_t address) {
     return span_holds(piece->span, address) ? piece : NULL;
 }
 
-static CUresult show_piece(Errand *errand) {
-    const Piece *piece = errand->subject;
-    return handles_show(piece->span, piece->host);
-}
-
 static CUresult add_piece(Extent *extent, Span span) {
     Piece piece = {span, extent};
     CUresult error = handles_create(&piece.host, span_size(span), CU_DEVICE_CPU);
     if (!error && !(error = handles_map(span, piece.host))) {
         if (!(error = handles_map(extent_alias(extent, span), piece.host))) {
-            Piece *slot = &extent->pieces[(span.start - extent->span.start) / GRANULE];
-            *slot = piece;
-            return worker_call(&pager, show_piece, slot, NULL);
+            extent->pieces[(span.start - extent->span.start) / GRANULE] = piece;
+            return landing_show_new(span, piece.host);
         }
         handles_unmap(span);
     }

@@ -6,6 +6,7 @@
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/submission.h"
+#include "shim/migrating/landing.h"
 #include "shim/migrating/loans.h"
 #include "shim/migrating/mover.h"
 #include "shim/migrating/userfault.h"
@@ -161,8 +162,10 @@ CUresult faults_start(void) {
     static size_t started;
 
     lock_take(&lock);
-    CUresult error = started ? CUDA_SUCCESS : link_open();
+    CUresult error = CUDA_SUCCESS;
     if (!started) {
+        if (!(error = landing_open()))
+            error = link_open();
         worker_init(&pager);
         worker_init(&mover);
     }

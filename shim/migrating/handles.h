@@ -8,6 +8,8 @@
 /* Larger pieces move no faster. */
 #define LARGEST_PIECE (32 * MIB)
 
+#define ADDRESSES_ONLY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
 typedef CUmemGenericAllocationHandle Handle;
 
 /* For a call that cannot be done without: a failure that passes must not lose the program's data.
@@ -20,6 +22,8 @@ typedef CUmemGenericAllocationHandle Handle;
         persisted;                                                                                 \
     })
 
+void handles_serve(const Gpus *gpus);
+
 /* `device` may be CU_DEVICE_CPU. */
 CUresult handles_create(Handle *handle, size_t bytes, CUdevice device);
 void handles_release(Handle *handle);
@@ -30,20 +34,8 @@ CUresult handles_reserve(uintptr_t *start, size_t bytes);
 CUresult handles_map(Span span, Handle handle);
 CUresult handles_unmap(Span span);
 
-/* The driver maps a host handle for the CPU only together with taking the address for it. So that
- * is done at a landing, and the mapping is then moved to where it is wanted, in one step. There is
- * one landing, and only the pager may use it. */
-CUresult handles_land(size_t bytes, Handle handle);
-
-/* Moves the mapping to `to`, or with 0 drops it. Either way the landing is free again. */
-CUresult handles_take_off(size_t bytes, uintptr_t to);
-
-/* Both steps. */
-CUresult handles_show(Span span, Handle handle);
+/* For the CPU alone, which takes the address from the GPUs. */
+CUresult handles_map_for_cpu(Span span, Handle handle);
 
 /* Makes the CPU's side of reserved addresses what it was when they were reserved. */
 void handles_hide(Span span);
-
-/* The driver documents neither that its mapping may be moved, nor that mapping for a GPU leaves the
- * CPU's side alone. This tries both. */
-bool handles_check(const Gpus *gpus, ErrorText *why_not);

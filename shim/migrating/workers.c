@@ -18,6 +18,7 @@ void worker_init(Worker *worker) {
 
 static void *run_thread(void *data) {
     const WorkerThread *thread = data;
+    thread_serves_faults = true;
     pthread_setname_np(pthread_self(), thread->name);
     int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     if (PERSIST(cu.exchange_capture_mode(&mode)) || PERSIST(cu.context_push(context_own())))

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define EXIT_SKIPPED 77
@@ -89,6 +90,16 @@ void run_in_threads(size_t count, void *(*function)(void *index)) {
         CHECK(!pthread_create(&threads[i], NULL, function, (void *)i));
     for (size_t i = 0; i < count; i++)
         CHECK(!pthread_join(threads[i], NULL));
+}
+
+void run_coroutine(void *stack, size_t bytes, void (*function)(void)) {
+    ucontext_t here;
+    ucontext_t coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = bytes};
+    coroutine.uc_link = &here;
+    makecontext(&coroutine, function, 0);
+    CHECK(!swapcontext(&here, &coroutine));
 }
 
 size_t resident_bytes(void) {

@@ -59,4 +59,5 @@ void gate_open(Gate gate);
 #define STANDIN(name) ((__typeof__(standin_##name) *)gpu_unhooked("standin_" #name))
 
 void run_in_threads(size_t count, void *(*function)(void *index));
+void run_coroutine(void *stack, size_t bytes, void (*function)(void));
 size_t resident_bytes(void);

@@ -29,6 +29,17 @@ CASE(present_takes_small_static_and_stack_data, "helped") {
     CHECK(on_stack[SMALL - 1] == 1 && in_static_data[LARGE - 1] == 1);
 }
 
+static void add_on_own_stack(void) {
+    double on_stack[SMALL] = {0};
+    add_one_if_present(on_stack, SMALL);
+    CHECK(on_stack[0] == 1 && on_stack[SMALL - 1] == 1);
+}
+
+/* libgomp's first launch makes the driver set up the device's heap, from its own frames. */
+CASE(the_first_region_may_be_in_a_coroutine, "helped") {
+    run_coroutine(counting(2 * MIB, 0), 2 * MIB, add_on_own_stack);
+}
+
 CASE(a_copied_struct_may_point_to_a_small_block, "helped") {
     Part part = {SMALL, ramp(SMALL)};
 #pragma acc enter data copyin(part)

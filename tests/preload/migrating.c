@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <linux/io_uring.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -77,7 +79,7 @@ static void *map_page(uintptr_t address, int flags) {
 }
 
 /* The landing is a hole for a moment, which an ordinary mapping must never get. */
-CASE(handles_land_in_one_place_far_from_other_mappings, "standin migrating sanitized") {
+CASE(new_handles_land_in_one_place_far_from_other_mappings, "standin migrating sanitized") {
     gpu_start(0);
     CHECK_OWNED(malloc(BYTES));
     uintptr_t landing = STANDIN(landing)();
@@ -109,6 +111,49 @@ CASE(a_mapping_that_asks_for_the_landing_keeps_it, "standin migrating") {
     take_and_release(NULL);
     CHECK(counts_from(words, BYTES, 0) && counts_from(intruder, KIB, 7));
     CHECK(STANDIN(landing)() != (uintptr_t)intruder);
+}
+
+static volatile unsigned *watched;
+static volatile sig_atomic_t glances;
+
+static void glance(int signal) {
+    (void)signal;
+    size_t index = (size_t)glances * 400 * KIB;
+    if (glances < 40 && watched[index] == index)
+        glances++;
+}
+
+/* Each call that changes mappings takes a lock, once kernels reach host memory. */
+CASE(a_signal_handler_may_touch_it_during_a_change_of_mappings, "migrating") {
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(64 * MIB, 0);
+    watched = words;
+    CHECK(signal(SIGALRM, glance) != SIG_ERR && umshim_counter("reaches"));
+    CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL));
+    for (int round = 0; round < 20; round++) {
+        CHECK_EQUAL(umshim_prefetch(words, 64 * MIB, 0, NULL), UMSHIM_OK);
+        CHECK_ON_GPU(words, 64 * MIB);
+        glances = 0;
+        pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+        while (glances < 40)
+            sbrk(0);
+        pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    }
+}
+
+CASE(a_landing_that_the_driver_keeps_is_replaced, "standin migrating") {
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(BYTES, 0);
+    STANDIN(fail)("cuMemUnmap");
+    CHECK_OWNED(malloc(100 * MIB));
+    STANDIN(fail)(NULL);
+    CHECK_OWNED(malloc(100 * MIB));
+    CHECK(counts_from(words, BYTES, 0));
+    CHECK_AT_HOME(words, BYTES);
 }
 
 CASE(a_glance_borrows_and_a_sweep_brings_it_home, "migrating") {

@@ -1,13 +1,16 @@
-/* Launches from stacks that the program has made. The stand-in aborts if the driver's own frames
+/* The stacks from which launches are made. The stand-in aborts if the driver's own frames
  * are in memory that the GPU sees. */
+#include "shim/base/spans.h"
 #include "tests/harness/whereabouts.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
-#include <ucontext.h>
+#include <time.h>
 #include <unistd.h>
 
 static _Alignas(64) char static_stack[MIB];
+static bool destructor_ran;
 
 static void launch_on_own_stack(void) {
     unsigned local[1000];
@@ -18,38 +21,28 @@ static void launch_on_own_stack(void) {
     }
 }
 
-static void run_on(void *stack, size_t bytes, void (*function)(void)) {
-    ucontext_t here;
-    ucontext_t coroutine;
-    getcontext(&coroutine);
-    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = bytes};
-    coroutine.uc_link = &here;
-    makecontext(&coroutine, function, 0);
-    CHECK(!swapcontext(&here, &coroutine));
-}
-
 CASE(a_coroutine_hands_a_kernel_its_stack_in_a_large_block, "native") {
     gpu_start(0);
-    run_on(counting(2 * MIB, 0), 2 * MIB, launch_on_own_stack);
+    run_coroutine(counting(2 * MIB, 0), 2 * MIB, launch_on_own_stack);
 }
 
 CASE(or_in_a_small_block, "native UMSHIM_THRESHOLD=1M") {
     gpu_start(0);
     void *stack = malloc(100 * KIB);
     CHECK_NORMAL(stack);
-    run_on(stack, 100 * KIB, launch_on_own_stack);
+    run_coroutine(stack, 100 * KIB, launch_on_own_stack);
     free(stack);
 }
 
 CASE(or_in_static_data, "entries") {
     gpu_start(0);
-    run_on(static_stack, sizeof static_stack, launch_on_own_stack);
+    run_coroutine(static_stack, sizeof static_stack, launch_on_own_stack);
 }
 
 static void switch_from_far_below(char *stack, size_t bytes) {
     unsigned waiting[16 * KIB];
     fill(waiting, sizeof waiting, 3);
-    run_on(stack, bytes, launch_on_own_stack);
+    run_coroutine(stack, bytes, launch_on_own_stack);
     CHECK(counts_from(waiting, sizeof waiting, 3));
 }
 
@@ -60,6 +53,103 @@ CASE(or_in_a_frame_of_the_threads_own, "") {
     gpu_start(0);
     launch_on_own_stack();
     not_inlined(stack, sizeof stack);
+}
+
+static void launch_from_below(size_t bytes) {
+    volatile char above[bytes];
+    above[0] = 1;
+    run_kernel_on(static_stack, KIB);
+    CHECK_EQUAL(above[0], 1);
+}
+
+/* The registered part ends at a page, which may be anywhere among the shim's frames. */
+CASE(a_launch_may_come_from_any_depth, "") {
+    gpu_start(0);
+    launch_on_own_stack();
+    fill(static_stack, KIB, 0);
+    for (size_t step = 1; step <= KIB; step++)
+        launch_from_below(step * 16);
+    CHECK(counts_from(static_stack, KIB, KIB));
+}
+
+static unsigned *borrowed;
+
+static void launch_on_borrowed(void) {
+    run_kernel_on(borrowed, KIB);
+}
+
+static void *lend_to_coroutine(void *unused) {
+    unsigned local[KIB];
+    OK(api.cuCtxSetCurrent(gpu_context));
+    fill(local, KIB, 0);
+    borrowed = local;
+    run_coroutine(static_stack, sizeof static_stack, launch_on_borrowed);
+    borrowed = NULL;
+    CHECK(counts_from(local, KIB, 1));
+    return unused;
+}
+
+CASE(a_coroutine_hands_a_kernel_its_threads_stack, "") {
+    gpu_start(0);
+    run_in_threads(1, lend_to_coroutine);
+}
+
+static void launch_at_end(void *ran) {
+    launch_on_own_stack();
+    *(bool *)ran = true;
+}
+
+static void *launch_now_and_at_end(void *unused) {
+    static pthread_key_t key;
+    OK(api.cuCtxSetCurrent(gpu_context));
+    launch_on_own_stack();
+    CHECK(!pthread_key_create(&key, launch_at_end) && !pthread_setspecific(key, &destructor_ran));
+    return unused;
+}
+
+CASE(a_threads_last_destructor_may_launch, "") {
+    gpu_start(0);
+    for (int round = 0; round < 3; round++) {
+        destructor_ran = false;
+        run_in_threads(1, launch_now_and_at_end);
+        CHECK(destructor_ran);
+    }
+}
+
+static Span threads_stack;
+static _Atomic int interruptions, strays;
+
+static void note_stack(int signal) {
+    (void)signal;
+    strays += !span_holds(threads_stack, (uintptr_t)__builtin_frame_address(0));
+    interruptions++;
+}
+
+static void *launch_until_interrupted(void *unused) {
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t bytes = 0;
+    CHECK(!pthread_getattr_np(pthread_self(), &attributes) &&
+          !pthread_attr_getstack(&attributes, &start, &bytes));
+    threads_stack = span_of(start, bytes);
+    OK(api.cuCtxSetCurrent(gpu_context));
+    timer_t timer = NULL;
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()};
+    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) &&
+          !timer_settime(timer, 0, &(struct itimerspec){{0, 200000}, {0, 200000}}, NULL));
+    while (interruptions < 1000)
+        launch_on_own_stack();
+    CHECK(!timer_delete(timer));
+    return unused;
+}
+
+/* A garbage collector stops a thread so, and scans from there to the end of the thread's stack. */
+CASE(a_signal_finds_a_plain_thread_on_its_own_stack, "native") {
+    gpu_start(0);
+    CHECK(signal(SIGALRM, note_stack) != SIG_ERR);
+    run_in_threads(1, launch_until_interrupted);
+    CHECK_EQUAL(strays, 0);
 }
 
 static void *launch_in_thread(void *unused) {

@@ -118,10 +118,21 @@ static bool is_repetitive(const char *name) {
     return ++lately[i].times > 12;
 }
 
+static const char *_Atomic failing_now;
+
+EXPORT void standin_fail(const char *name) {
+    failing_now = name;
+}
+
+static const char *failing_name(void) {
+    const char *name = failing_now;
+    return name ? name : setting_text("FAIL_NAME");
+}
+
 static CUresult injected_error(const char *name, bool from_shim) {
     static size_t calls, repeats;
     static const char *repeated;
-    const char *failing = setting_text("FAIL_NAME");
+    const char *failing = failing_name();
     if (!from_shim)
         return CUDA_SUCCESS;
     if (!is_repetitive(name) && ++calls == setting("FAIL_CALL", 0)) {
@@ -140,8 +151,7 @@ CUresult enter(const char *name, Needs needs, const void *caller) {
     /* A forked child may have inherited the lock from a thread that it does not have. */
     if (initialized_in && initialized_in != getpid())
         driver_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
-    bool from_shim =
-        (setting_text("FAIL_NAME") || setting_text("FAIL_CALL")) && is_from_shim(caller);
+    bool from_shim = (failing_name() || setting_text("FAIL_CALL")) && is_from_shim(caller);
     lock();
     CUresult injected = injected_error(name, from_shim);
     count(name, 1);

@@ -49,6 +49,9 @@ typedef struct {
 /* Null past the last. */
 const StandinPrefetch *standin_prefetch(size_t index);
 
+/* Does as STANDIN_FAIL_NAME does, until it is called with null. */
+void standin_fail(const char *name);
+
 /* While it is held, queued work does not run, and to wait for it is a hang. */
 void standin_hold(bool held);
 
