@@ -120,8 +120,7 @@ static Span threads_stack;
 static _Atomic int interruptions, strays;
 
 static void note_stack(int signal) {
-    (void)signal;
-    strays += !span_holds(threads_stack, (uintptr_t)__builtin_frame_address(0));
+    strays += !span_holds(threads_stack, (uintptr_t)&signal);
     interruptions++;
 }
 
