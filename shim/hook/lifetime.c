@@ -30,10 +30,13 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
                                                                           argument);
 }
 
-EXPORT int swapcontext(ucontext_t *restrict from, const ucontext_t *restrict to) {
+/* jump_entry.S jumps to what this returns. */
+__typeof__(swapcontext) *route_swapcontext(void);
+
+__typeof__(swapcontext) *route_swapcontext(void) {
     next_resolve();
     driver_stack_has_coroutines = true;
-    return next.swapcontext(from, to);
+    return next.swapcontext;
 }
 
 EXPORT int setcontext(const ucontext_t *to) {

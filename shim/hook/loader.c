@@ -8,9 +8,9 @@
 #include "shim/process/objects.h"
 #include "shim/process/replacements.h"
 
-/* loader_entry.S jumps to what these return. */
-void *loader_route_dlsym(void *handle, const char *name, const void *caller);
-void *loader_route_dlopen(const char *path, int flags, const void *caller);
+/* jump_entry.S jumps to what these return. */
+void *route_dlsym(void *handle, const char *name, const void *caller);
+void *route_dlopen(const char *path, int flags, const void *caller);
 
 static Hook *hook_named(const char *name) {
     static const char *const families[] = {"cu",     "acc_", "omp_", "GOACC_", "GOMP_",
@@ -76,7 +76,7 @@ static void *find_allocator_function(void *handle, const char *name) {
     return glibc_direct_substitute(next.dlsym(handle, name));
 }
 
-void *loader_route_dlsym(void *handle, const char *name, const void *caller) {
+void *route_dlsym(void *handle, const char *name, const void *caller) {
     process_init();
     bool has_handle = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
     if (has_handle && name && process_active && glibc_direct_replaces(name))
@@ -96,7 +96,7 @@ void *loader_route_dlsym(void *handle, const char *name, const void *caller) {
     return only_ours ? (void *)find_nothing : (void *)next.dlsym;
 }
 
-void *loader_route_dlopen(const char *path, int flags, const void *caller) {
+void *route_dlopen(const char *path, int flags, const void *caller) {
     (void)path, (void)caller;
     process_init();
     if (!guard_depth)

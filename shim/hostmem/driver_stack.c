@@ -54,11 +54,11 @@ static char *make_spare(void) {
 /* Not inlined, so that its frame lies where the driver's would. */
 __attribute__((noinline)) char *driver_stack_top(void) {
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
-    bool is_own = span_holds(stack_ranges_own, frame);
+    uintptr_t floor = stack_ranges_floor_of(frame);
     /* A garbage collector that interrupts the call scans from there to the end of this stack. */
-    if (is_own && !driver_stack_has_coroutines)
-        return (char *)stack_ranges_own.start - ROOM_FOR_THE_SWITCH;
-    if (!is_own && !block_map_find(frame) && !table_touches((Span){frame, frame + 1}))
+    if (floor && !driver_stack_has_coroutines)
+        return (char *)floor - ROOM_FOR_THE_SWITCH;
+    if (!floor && !block_map_find(frame) && !table_touches((Span){frame, frame + 1}))
         return NULL;
     if (!spare)
         spare = make_spare();

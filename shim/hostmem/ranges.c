@@ -162,7 +162,7 @@ void ranges_drop_stale(bool needed) {
 }
 
 void ranges_note_replaced(Span span) {
-    if (LIKELY(!table_claims) || thread_serves_faults)
+    if (LIKELY(!table_claims) || span.end <= span.start || thread_serves_faults)
         return;
     if (table_forget_refusals(span))
         ranges_losses++;

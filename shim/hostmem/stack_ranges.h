@@ -4,8 +4,8 @@
 
 #include "shim/base/spans.h"
 
-/* What is registered of the calling thread's. */
-extern HIDDEN _Thread_local Span stack_ranges_own;
+/* Where the registered part of the calling thread's own begins, if `frame` is in that; or 0. */
+uintptr_t stack_ranges_floor_of(uintptr_t frame);
 
 /* Notes `frame`, and covers the calling thread's and the main one's from the lowest address noted.
  */

@@ -113,7 +113,7 @@ CASE(a_mapping_that_asks_for_the_landing_keeps_it, "standin migrating") {
     CHECK(STANDIN(landing)() != (uintptr_t)intruder);
 }
 
-static volatile unsigned *watched;
+static volatile unsigned *_Atomic watched;
 static volatile sig_atomic_t glances;
 
 static void glance(int signal) {
@@ -123,8 +123,14 @@ static void glance(int signal) {
         glances++;
 }
 
+static void *take_until_done(void *unused) {
+    while (watched)
+        take_and_release(NULL);
+    return unused;
+}
+
 /* Each call that changes mappings takes a lock, once kernels reach host memory. */
-CASE(a_signal_handler_may_touch_it_during_a_change_of_mappings, "migrating") {
+CASE(a_signal_handler_may_touch_it_during_a_change_of_mappings, "standin migrating") {
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
@@ -132,6 +138,9 @@ CASE(a_signal_handler_may_touch_it_during_a_change_of_mappings, "migrating") {
     gpu_start(0);
     unsigned *words = counting_on_gpu(64 * MIB, 0);
     watched = words;
+    void *page = map_page(0, 0);
+    pthread_t allocator;
+    CHECK(!pthread_create(&allocator, NULL, take_until_done, NULL));
     CHECK(signal(SIGALRM, glance) != SIG_ERR && umshim_counter("reaches"));
     CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL));
     for (int round = 0; round < 20; round++) {
@@ -140,9 +149,11 @@ CASE(a_signal_handler_may_touch_it_during_a_change_of_mappings, "migrating") {
         glances = 0;
         pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
         while (glances < 40)
-            sbrk(0);
+            CHECK(!mprotect(page, 1, PROT_READ));
         pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     }
+    watched = NULL;
+    CHECK(!pthread_join(allocator, NULL));
 }
 
 CASE(a_landing_that_the_driver_keeps_is_replaced, "standin migrating") {

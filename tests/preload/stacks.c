@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static _Alignas(64) char static_stack[MIB];
@@ -124,31 +125,62 @@ static void note_stack(int signal) {
     interruptions++;
 }
 
-static void *launch_until_interrupted(void *unused) {
+/* A garbage collector stops a thread so, and scans from there to the end of the thread's stack. */
+static void check_signals_find_own_stack(void (*work)(void)) {
     pthread_attr_t attributes;
     void *start = NULL;
     size_t bytes = 0;
     CHECK(!pthread_getattr_np(pthread_self(), &attributes) &&
           !pthread_attr_getstack(&attributes, &start, &bytes));
     threads_stack = span_of(start, bytes);
-    OK(api.cuCtxSetCurrent(gpu_context));
     timer_t timer = NULL;
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()};
-    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) &&
+    CHECK(signal(SIGALRM, note_stack) != SIG_ERR &&
+          !timer_create(CLOCK_MONOTONIC, &event, &timer) &&
           !timer_settime(timer, 0, &(struct itimerspec){{0, 200000}, {0, 200000}}, NULL));
-    while (interruptions < 1000)
-        launch_on_own_stack();
+    for (interruptions = 0; interruptions < 1000;)
+        work();
     CHECK(!timer_delete(timer));
+    CHECK_EQUAL(strays, 0);
+}
+
+static void *launch_until_interrupted(void *unused) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    check_signals_find_own_stack(launch_on_own_stack);
     return unused;
 }
 
-/* A garbage collector stops a thread so, and scans from there to the end of the thread's stack. */
+static void retain_context(void) {
+    CUcontext context = NULL;
+    OK(api.cuDevicePrimaryCtxRetain(&context, 0));
+}
+
+/* The other thread's launch registers the main stack too. */
 CASE(a_signal_finds_a_plain_thread_on_its_own_stack, "native") {
     gpu_start(0);
-    CHECK(signal(SIGALRM, note_stack) != SIG_ERR);
     run_in_threads(1, launch_until_interrupted);
-    CHECK_EQUAL(strays, 0);
+    check_signals_find_own_stack(retain_context);
+    check_signals_find_own_stack(launch_on_own_stack);
+}
+
+static ucontext_t resumed;
+
+static void resume(void) {
+    setcontext(&resumed);
+}
+
+CASE(a_context_may_be_resumed_many_times, "once bare nocuda") {
+    static volatile int times;
+    ucontext_t coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = static_stack, .ss_size = sizeof static_stack};
+    makecontext(&coroutine, resume, 0);
+    CHECK(!swapcontext(&resumed, &coroutine));
+    free(counting(MIB, 0));
+    if (++times < 3)
+        resume();
+    CHECK_EQUAL(times, 3);
 }
 
 static void *launch_in_thread(void *unused) {
@@ -162,6 +194,19 @@ static size_t mapped_pages(void) {
     FILE *file = fopen("/proc/self/statm", "r");
     CHECK(file && fgets(sizes, sizeof sizes, file) && !fclose(file));
     return strtoull(sizes, NULL, 10);
+}
+
+CASE(a_thread_may_run_on_an_array_of_the_main_one, "native") {
+    _Alignas(64) char stack[512 * KIB];
+    pthread_attr_t attributes;
+    pthread_t thread;
+    gpu_start(0);
+    launch_on_own_stack();
+    pthread_attr_init(&attributes);
+    CHECK(!pthread_attr_setstack(&attributes, stack, sizeof stack) &&
+          !pthread_create(&thread, &attributes, launch_in_thread, NULL) &&
+          !pthread_join(thread, NULL));
+    launch_on_own_stack();
 }
 
 CASE(threads_on_a_supplied_stack_leave_nothing_behind, "native") {

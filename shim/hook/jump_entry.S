@@ -1,6 +1,6 @@
-/* glibc finds the caller of dlsym and dlopen by the return address, and from that the scope of
- * RTLD_NEXT and RTLD_DEFAULT, the run path and $ORIGIN. So these entries ask a C function where to
- * go, and jump there with the stack and the arguments as they came. */
+/* Entries that ask a C function where to go, and jump there with the stack and the arguments as
+ * they came. glibc finds the caller of dlsym and dlopen by the return address, and from that the
+ * scope of RTLD_NEXT and RTLD_DEFAULT, the run path and $ORIGIN. swapcontext may return twice. */
 
 #if defined(__x86_64__)
 
@@ -17,7 +17,7 @@
     push %rdx
     .cfi_adjust_cfa_offset 8
     mov 24(%rsp), %rdx
-    call loader_route_\name
+    call route_\name
     pop %rdx
     .cfi_adjust_cfa_offset -8
     pop %rsi
@@ -43,7 +43,7 @@
     .cfi_offset 30, -24
     stp x0, x1, [sp, 16]
     mov x2, x30
-    bl loader_route_\name
+    bl route_\name
     mov x16, x0
     ldp x0, x1, [sp, 16]
     ldp x29, x30, [sp], 32
@@ -62,5 +62,6 @@
     .text
     entry dlsym
     entry dlopen
+    entry swapcontext
 
     .section .note.GNU-stack, "", %progbits
