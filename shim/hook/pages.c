@@ -5,25 +5,17 @@
 #include "shim/hook/allocate.h"
 #include "shim/hostmem/ranges.h"
 #include "shim/hostmem/small_heap.h"
-#include "shim/hostmem/table.h"
 #include "shim/placement/requests.h"
 #include "shim/process/objects.h"
 
 #include <stdarg.h>
-
-/* The driver changes only its own mappings. It may hold a lock that the pager needs, so it must not
- * wait for the table, whose holder may be waiting for the pager. */
-static Span programs_part(Span span, const void *caller) {
-    return table_claims && span_size(span) && objects_role(caller) != CODE_DRIVER ? span
-                                                                                  : (Span){0};
-}
 
 EXPORT int mprotect(void *address, size_t bytes, int protection) {
     next_resolve();
     Span span = span_of(address, bytes);
     Block *block = allocate_owner(address);
     if (!block)
-        return REPLACING(programs_part(span, CALLER()), next.mprotect(address, bytes, protection));
+        return REPLACING(span, next.mprotect(address, bytes, protection));
     if (!bytes || objects_role(CALLER()) == CODE_DRIVER)
         return next.mprotect(address, bytes, protection);
     for (Allocation each = {0}; allocation_next(block, span, &each);)
@@ -43,7 +35,7 @@ EXPORT int madvise(void *address, size_t bytes, int advice) {
 
 EXPORT void *mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
     next_resolve();
-    return REPLACING(programs_part(span_of(address, flags & MAP_FIXED ? bytes : 0), CALLER()),
+    return REPLACING(span_of(address, flags & MAP_FIXED ? bytes : 0),
                      next.mmap(address, bytes, protection, flags, file, offset));
 }
 
@@ -51,7 +43,7 @@ EXPORT __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
 
 EXPORT int munmap(void *address, size_t bytes) {
     next_resolve();
-    return REPLACING(programs_part(span_of(address, bytes), CALLER()), next.munmap(address, bytes));
+    return REPLACING(span_of(address, bytes), next.munmap(address, bytes));
 }
 
 EXPORT void *mremap(void *address, size_t bytes, size_t new_bytes, int flags, ...) {
@@ -60,9 +52,9 @@ EXPORT void *mremap(void *address, size_t bytes, size_t new_bytes, int flags, ..
     va_start(rest, flags);
     void *to = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    void *moved = REPLACING(programs_part(span_of(address, bytes), CALLER()),
-                            next.mremap(address, bytes, new_bytes, flags, to));
-    ranges_note_replaced(programs_part(span_of(to, to ? new_bytes : 0), CALLER()));
+    void *moved =
+        REPLACING(span_of(address, bytes), next.mremap(address, bytes, new_bytes, flags, to));
+    ranges_note_replaced(span_of(to, to ? new_bytes : 0), CALLER());
     return moved;
 }
 

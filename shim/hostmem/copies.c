@@ -52,17 +52,18 @@ static void note_outside(Transfer *transfer, Span span) {
 
 /* How many of the first bytes of `span` are all in one range, or all in none. */
 static size_t run_in_table(Transfer *transfer, Span span, bool *inside) {
-    Range range;
-    bool found = table_claims && table_find_range(span, &range);
-    while (found && (!transfer->uses_ranges || (range.state == RANGE_STALE && !guard_depth))) {
-        if (transfer->uses_ranges) {
-            if (transfer->must_wait && !capture_holds(transfer->stream))
-                fence_wait_for_stream(transfer->stream);
-            ranges_end_use();
-            ranges_drop_stale(true);
-        }
+    if (!transfer->uses_ranges && ranges_underlie(span)) {
         ranges_begin_use();
         transfer->uses_ranges = true;
+    }
+    Range range;
+    bool found = transfer->uses_ranges && table_find_range(span, &range);
+    while (found && range.state == RANGE_STALE && !guard_depth) {
+        if (transfer->must_wait && !capture_holds(transfer->stream))
+            fence_wait_for_stream(transfer->stream);
+        ranges_end_use();
+        ranges_drop_stale(true);
+        ranges_begin_use();
         found = table_find_range(span, &range);
     }
     *inside = found && range.span.start <= span.start;

@@ -2,6 +2,7 @@
 
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
+#include "shim/hostmem/address.h"
 #include "shim/hostmem/stack_ranges.h"
 #include "shim/hostmem/table.h"
 
@@ -15,6 +16,7 @@
 
 /* The frame of driver_stack_call may begin just inside the registered part. */
 #define ROOM_FOR_THE_SWITCH (2 * KIB)
+#define ROOM_FOR_THE_DRIVER (256 * KIB)
 
 typedef uintptr_t Word;
 
@@ -56,7 +58,8 @@ __attribute__((noinline)) char *driver_stack_top(void) {
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
     uintptr_t floor = stack_ranges_floor_of(frame);
     /* A garbage collector that interrupts the call scans from there to the end of this stack. */
-    if (floor && !driver_stack_has_coroutines)
+    if (floor && !driver_stack_has_coroutines &&
+        floor > address_own_stack().start + ROOM_FOR_THE_DRIVER)
         return (char *)floor - ROOM_FOR_THE_SWITCH;
     if (!floor && !block_map_find(frame) && !table_touches((Span){frame, frame + 1}))
         return NULL;

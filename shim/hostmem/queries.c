@@ -3,12 +3,13 @@
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
 #include "shim/driver/submission.h"
+#include "shim/hostmem/ranges.h"
 
 Query queries_prepare(uintptr_t address) {
     Span byte = {address, address + 1};
     Block *block = block_map_find(address);
     Registration registration;
-    if ((!block || !kind_is(block->kind, GPU_VISIBLE)) && !table_touches(byte))
+    if ((!block || !kind_is(block->kind, GPU_VISIBLE)) && !ranges_underlie(byte))
         return (Query){address, address};
     if (!table_find_registration(byte, &registration))
         return (Query){address, (CUdeviceptr)queries_prepare};

@@ -8,6 +8,7 @@
 #include "shim/heap/source.h"
 #include "shim/hostmem/kernel_use.h"
 #include "shim/hostmem/table.h"
+#include "shim/process/objects.h"
 
 #include <sys/mman.h>
 
@@ -125,6 +126,10 @@ static bool first_emulated(Span *within, Span *found) {
     return false;
 }
 
+bool ranges_underlie(Span span) {
+    return UNLIKELY(table_claims) && (table_touches(span) || first_emulated(&span, &(Span){0}));
+}
+
 /* The driver takes back only whole ranges, so the program's registrations in the rest of one are
  * given new ground at once. Kernels get theirs at the next launch. */
 static void drop_one_stale(Span span) {
@@ -161,8 +166,11 @@ void ranges_drop_stale(bool needed) {
     guard_leave(guard);
 }
 
-void ranges_note_replaced(Span span) {
-    if (LIKELY(!table_claims) || span.end <= span.start || thread_serves_faults)
+/* The driver and the pager change only their own mappings. Neither may wait for the table, whose
+ * holder may be waiting for the pager, and the pager for a lock of the driver's. */
+void ranges_note_replaced(Span span, const void *caller) {
+    if (LIKELY(!table_claims) || span.end <= span.start || thread_serves_faults ||
+        objects_role(caller) == CODE_DRIVER)
         return;
     if (table_forget_refusals(span))
         ranges_losses++;

@@ -11,20 +11,23 @@ size_t ranges_cover(Span span);
 /* For what the program is registering, which must succeed whatever the limit. */
 bool ranges_cover_for_program(Span span);
 
+/* Whether any of `span` is in a range, or in one that another thread is making again. */
+bool ranges_underlie(Span span);
+
 /* The calling thread is ending, so nothing uses its stack. */
 void ranges_drop_stack(Span stack);
 
 /* It only marks the ranges there, so it may be called anywhere. */
-void ranges_note_replaced(Span span);
+void ranges_note_replaced(Span span, const void *caller);
 
 /* Makes a call of the program's that replaces the pages of `span`, or changes their protection. The
  * second look finds what another thread has registered meanwhile. */
 #define REPLACING(span, call)                                                                      \
     ({                                                                                             \
         Span replaced = (span);                                                                    \
-        ranges_note_replaced(replaced);                                                            \
+        ranges_note_replaced(replaced, CALLER());                                                  \
         __auto_type result = (call);                                                               \
-        ranges_note_replaced(replaced);                                                            \
+        ranges_note_replaced(replaced, CALLER());                                                  \
         result;                                                                                    \
     })
 

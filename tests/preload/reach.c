@@ -269,6 +269,42 @@ CASE(the_programs_registrations_leave_no_hole, "") {
     check_stored(after);
 }
 
+static atomic_bool all_replaced;
+
+static void replace_far_pages(void) {
+    char *far = (char *)align_up((uintptr_t)zeroed + MIB, 64 * KIB);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    for (int round = 0; round < 500; round++) {
+        CHECK(mmap(far, 64 * KIB, PROT_READ | PROT_WRITE, flags, -1, 0) == far);
+        check_kernel_reaches(far, KIB);
+    }
+    all_replaced = true;
+}
+
+/* The pauses let a call begin while the other thread is between dropping and making the range. */
+static void *replace_or_use(void *index) {
+    OK(api.cuCtxSetCurrent(gpu_context));
+    if (index)
+        replace_far_pages();
+    for (unsigned value = 1; !all_replaced; value++) {
+        int type = 0;
+        usleep(100);
+        OK(api.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, zeroed));
+        usleep(100);
+        OK(api.cuMemsetD2D32Async(zeroed, 64, value, 1, 1, NULL));
+        OK(api.cuCtxSynchronize());
+        CHECK_EQUAL(zeroed[0], value);
+    }
+    return NULL;
+}
+
+CASE(a_registration_holds_while_its_range_is_made_again, "standin") {
+    start();
+    check_kernel_reaches(zeroed, sizeof zeroed);
+    OK(api.cuMemHostRegister(zeroed, KIB, CU_MEMHOST_DEVICEMAP));
+    run_in_threads(2, replace_or_use);
+}
+
 CASE(an_upload_follows_the_kernel_that_writes_its_source, "") {
     unsigned words[100];
     start();

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -194,6 +195,28 @@ static size_t mapped_pages(void) {
     FILE *file = fopen("/proc/self/statm", "r");
     CHECK(file && fgets(sizes, sizeof sizes, file) && !fclose(file));
     return strtoull(sizes, NULL, 10);
+}
+
+__attribute__((noinline)) static void grow_stack(size_t bytes) {
+    volatile char used[bytes];
+    used[0] = 1;
+    CHECK_EQUAL(used[0], 1);
+}
+
+/* Another thread's launch registers all that the main stack has ever held. */
+CASE(the_main_stack_may_have_no_room_left, "native") {
+    struct rlimit limit;
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t bytes = 0;
+    if (getrlimit(RLIMIT_STACK, &limit) || limit.rlim_cur > 64 * MIB)
+        skip("the stack's limit is too high");
+    gpu_start(0);
+    CHECK(!pthread_getattr_np(pthread_self(), &attributes) &&
+          !pthread_attr_getstack(&attributes, &start, &bytes));
+    grow_stack((uintptr_t)&limit - (uintptr_t)start - 3 * KIB);
+    run_in_threads(1, launch_in_thread);
+    launch_on_own_stack();
 }
 
 CASE(a_thread_may_run_on_an_array_of_the_main_one, "native") {
