@@ -13,7 +13,7 @@ enum {
     MARK_DEVICE_ADDRESS = 16, /* the program has been given a part of it as one */
     MARK_PROTECTED = 32,      /* some of its pages may not be writable */
     MARK_QUARANTINED = 64,    /* freed, but kept from reuse */
-    MARK_HOST_LOCKED = 128,   /* the program has registered it */
+    MARK_HOST_LOCKED = 128,   /* the program has registered it, or runs on it */
     MARK_SECTIONED = 256,     /* clauses have named a part of it, so a pointer does not mean all */
     MARK_FOLLOWED = 512,      /* placement has noted the pointers in it */
 

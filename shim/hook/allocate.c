@@ -4,6 +4,7 @@
 #include "shim/heap/heap.h"
 #include "shim/hook/process.h"
 #include "shim/observe/profile.h"
+#include "shim/placement/live_stack.h"
 #include "shim/process/objects.h"
 
 #define RUNTIMES_OWN_BELOW (64 * KIB)
@@ -21,7 +22,10 @@ static void *serve(const Request *request, bool zero, const void *caller) {
         profile_request(request->size);
     bool large = process_active && request->size >= option(OPTION_THRESHOLD) &&
                  !is_runtimes_own(request->size, caller);
-    return large ? heap_allocate(request, zero, caller) : NULL;
+    if (!large)
+        return NULL;
+    live_stack_keep_own();
+    return heap_allocate(request, zero, caller);
 }
 
 void *allocate_large(size_t size, size_t alignment, bool zero, const void *caller) {

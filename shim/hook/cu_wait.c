@@ -45,6 +45,7 @@ CUresult cuCtxSynchronize(void) {
     __typeof__(cuCtxSynchronize) *original = hook_driver_original(&cuCtxSynchronize_hook);
     if (!original)
         return CUDA_ERROR_NOT_INITIALIZED;
+    live_stack_keep_own();
     return session_running() ? driver_hook_end(WAITING(original())) : original();
 }
 

@@ -9,6 +9,7 @@
 #include "shim/migrating/loans.h"
 #include "shim/offload/device_pool.h"
 #include "shim/placement/eviction.h"
+#include "shim/placement/live_stack.h"
 
 /* Null is the legacy stream or the thread's own, by which of the two forms was called. */
 #define STREAM_MEANT(stream) ((stream) ? (stream) : default_stream)
@@ -46,6 +47,7 @@ static inline CUresult driver_hook_end(CUresult result) {
             return CUDA_ERROR_NOT_INITIALIZED;                                                     \
         if (UNLIKELY(!session_running()))                                                          \
             return original arguments;                                                             \
+        live_stack_keep_own();                                                                     \
         return driver_hook_end(body##_body(UNPARENTHESIZE arguments, original, default_stream));   \
     }
 

@@ -1,4 +1,4 @@
-/* Threads, coroutines, forks and exit. */
+/* Threads, forks and exit. */
 #include "shim/base/guard.h"
 #include "shim/base/maps.h"
 #include "shim/base/next.h"
@@ -11,7 +11,6 @@
 #include "shim/fork/stacks.h"
 #include "shim/heap/source.h"
 #include "shim/hook/process.h"
-#include "shim/hostmem/driver_stack.h"
 #include "shim/process/libraries.h"
 #include "shim/process/objects.h"
 
@@ -28,21 +27,6 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
     bool of_driver = objects_role(start) == CODE_DRIVER || objects_role(CALLER()) == CODE_DRIVER;
     return (of_driver ? threads_create_for_driver : stacks_create_thread)(thread, attributes, start,
                                                                           argument);
-}
-
-/* jump_entry.S jumps to what this returns. */
-__typeof__(swapcontext) *route_swapcontext(void);
-
-__typeof__(swapcontext) *route_swapcontext(void) {
-    next_resolve();
-    driver_stack_has_coroutines = true;
-    return next.swapcontext;
-}
-
-EXPORT int setcontext(const ucontext_t *to) {
-    next_resolve();
-    driver_stack_has_coroutines = true;
-    return next.setcontext(to);
 }
 
 EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),

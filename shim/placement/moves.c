@@ -9,6 +9,7 @@
 #include "shim/kinds/operations.h"
 #include "shim/observe/counters.h"
 #include "shim/observe/trace.h"
+#include "shim/placement/live_stack.h"
 
 /* The driver takes memory in calls that the shim does not see, such as for a kernel's code. */
 #define MOST_LEFT_FREE (512 * MIB)
@@ -40,6 +41,7 @@ static CUstream stream_of(Destination *destination) {
 bool moves_prepare(Destination *destination) {
     if (guard_depth || (capture_any() && capture_holds(stream_of(destination))))
         return false;
+    live_stack_keep_own();
     if (destination->device_known)
         return true;
     DriverCall call;

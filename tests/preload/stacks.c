@@ -3,6 +3,7 @@
 #include "shim/base/spans.h"
 #include "tests/harness/whereabouts.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -26,6 +27,36 @@ static void launch_on_own_stack(void) {
 CASE(a_coroutine_hands_a_kernel_its_stack_in_a_large_block, "native") {
     gpu_start(0);
     run_coroutine(counting(2 * MIB, 0), 2 * MIB, launch_on_own_stack);
+}
+
+static void check_stack_is_home(void) {
+    CHECK_EQUAL(umshim_counter("gpu_bytes"), 0);
+    launch_on_own_stack();
+    CHECK_EQUAL(umshim_counter("gpu_bytes"), 0);
+}
+
+/* A fault on it inside the driver could never be answered. */
+CASE(a_stack_that_has_migrated_comes_home_for_good, "migrating") {
+    gpu_start(0);
+    void *stack = counting_on_gpu(8 * MIB, 0);
+    run_coroutine(stack, 8 * MIB, check_stack_is_home);
+    run_kernel_on(stack, 8 * MIB);
+    CHECK_AT_HOME(stack, 8 * MIB);
+}
+
+CASE(and_so_does_one_that_the_shim_does_not_see_switched_to, "migrating") {
+    gpu_start(0);
+    __typeof__(swapcontext) *unseen = dlsym(dlopen("libc.so.6", RTLD_NOW), "swapcontext");
+    void *stack = counting_on_gpu(8 * MIB, 0);
+    ucontext_t here;
+    ucontext_t coroutine;
+    CHECK(unseen != swapcontext && !getcontext(&coroutine));
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 8 * MIB};
+    coroutine.uc_link = &here;
+    makecontext(&coroutine, launch_on_own_stack, 0);
+    CHECK(!unseen(&here, &coroutine));
+    run_kernel_on(stack, 8 * MIB);
+    CHECK_AT_HOME(stack, 8 * MIB);
 }
 
 CASE(or_in_a_small_block, "native UMSHIM_THRESHOLD=1M") {
