@@ -87,9 +87,8 @@ Segment *address_segment(size_t index) {
 }
 
 Segment *address_segment_at(uintptr_t address) {
-    Object object;
     Segment *segment = NULL;
-    if (!objects_find((const void *)address, &object))
+    if (!objects_hold((const void *)address))
         return NULL;
     for (size_t i = 0; (segment = address_segment(i)) && !span_holds(segment->span, address); i++)
         continue;

@@ -72,6 +72,11 @@ bool objects_find(const void *address, Object *object) {
     return true;
 }
 
+bool objects_hold(const void *address) {
+    return find_without_lock ? !find_without_lock(address, &(FoundObject){0})
+                             : objects_find(address, &(Object){0});
+}
+
 bool objects_is_permanent(const Object *object) {
     const struct link_map *each = program_map;
     for (size_t i = 1; i < first_objects && each->l_addr != object->bias; i++)

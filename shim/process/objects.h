@@ -18,6 +18,9 @@ void objects_init(void);
 /* The object whose image holds `address`. Takes no lock that a running constructor holds. */
 bool objects_find(const void *address, Object *object);
 
+/* For an address whose object another thread may be unloading. */
+bool objects_hold(const void *address);
+
 /* Whether it was loaded with the program, and so cannot be unloaded. */
 bool objects_is_permanent(const Object *object);
 

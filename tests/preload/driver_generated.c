@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -67,12 +68,22 @@ static void *map_pages(void *at) {
     return pages;
 }
 
+/* ThreadSanitizer sees neither the loader's lock nor its mappings, so it is shown this lock. Other
+ * builds go without, and so race the shim's own work around those calls. */
+#ifdef __SANITIZE_THREAD__
+static pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
+#define IN_LOADER(check)                                                                           \
+    (pthread_mutex_lock(&loader_lock), check, pthread_mutex_unlock(&loader_lock))
+#else
+#define IN_LOADER(check) check
+#endif
+
 static void open_plugin(const Worker *worker, Buffer *buffer) {
     const char *program = (const char *)getauxval(AT_EXECFN);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s../programs/data.lib.so", (int)(file_name(program) - program),
              program);
-    CHECK(buffer->library = dlopen(path, RTLD_NOW));
+    IN_LOADER(CHECK(buffer->library = dlopen(path, RTLD_NOW)));
     buffer->words = (unsigned *)dlsym(buffer->library, "data") + worker->index * WORDS;
 }
 
@@ -108,7 +119,7 @@ static void give_up(Worker *worker, Buffer *buffer) {
     else if (buffer->place == MAPPED)
         CHECK(!munmap(buffer->words, BYTES));
     else if (buffer->place == PLUGIN)
-        CHECK(!dlclose(buffer->library));
+        IN_LOADER(CHECK(!dlclose(buffer->library)));
 }
 
 static void renew(Worker *worker, Buffer *buffer) {
