@@ -10,7 +10,6 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 static const size_t sizes[] = {100 * KIB, 5 * MIB, 70 * MIB};
@@ -301,13 +300,8 @@ static void fork_from_coroutine(void) {
 
 CASE(a_coroutine_on_a_malloc_stack_may_fork, "nocuda bare") {
     set_up();
-    ucontext_t here;
-    ucontext_t coroutine;
-    getcontext(&coroutine);
-    coroutine.uc_stack = (stack_t){.ss_sp = counting(MIB, 0), .ss_size = MIB};
-    coroutine.uc_link = &here;
-    makecontext(&coroutine, fork_from_coroutine, 0);
-    CHECK(!swapcontext(&here, &coroutine) && done);
+    run_coroutine(counting(MIB, 0), MIB, fork_from_coroutine);
+    CHECK(done);
     check_parent();
 }
 

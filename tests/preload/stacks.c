@@ -15,6 +15,12 @@
 static _Alignas(64) char static_stack[MIB];
 static bool destructor_ran;
 
+/* Most cases here launch on ordinary memory, which would not show a fall-back of the heap. */
+static void start_cuda(void) {
+    gpu_start(0);
+    free(counting(MIB, 0));
+}
+
 static void launch_on_own_stack(void) {
     unsigned local[1000];
     fill(local, sizeof local, 0);
@@ -25,7 +31,7 @@ static void launch_on_own_stack(void) {
 }
 
 CASE(a_coroutine_hands_a_kernel_its_stack_in_a_large_block, "native") {
-    gpu_start(0);
+    start_cuda();
     run_coroutine(counting(2 * MIB, 0), 2 * MIB, launch_on_own_stack);
 }
 
@@ -37,7 +43,7 @@ static void check_stack_is_home(void) {
 
 /* A fault on it inside the driver could never be answered. */
 CASE(a_stack_that_has_migrated_comes_home_for_good, "migrating") {
-    gpu_start(0);
+    start_cuda();
     void *stack = counting_on_gpu(8 * MIB, 0);
     run_coroutine(stack, 8 * MIB, check_stack_is_home);
     run_kernel_on(stack, 8 * MIB);
@@ -45,7 +51,7 @@ CASE(a_stack_that_has_migrated_comes_home_for_good, "migrating") {
 }
 
 CASE(and_so_does_one_that_the_shim_does_not_see_switched_to, "migrating") {
-    gpu_start(0);
+    start_cuda();
     __typeof__(swapcontext) *unseen = dlsym(dlopen("libc.so.6", RTLD_NOW), "swapcontext");
     void *stack = counting_on_gpu(8 * MIB, 0);
     ucontext_t here;
@@ -60,7 +66,7 @@ CASE(and_so_does_one_that_the_shim_does_not_see_switched_to, "migrating") {
 }
 
 CASE(or_in_a_small_block, "native UMSHIM_THRESHOLD=1M") {
-    gpu_start(0);
+    start_cuda();
     void *stack = malloc(100 * KIB);
     CHECK_NORMAL(stack);
     run_coroutine(stack, 100 * KIB, launch_on_own_stack);
@@ -68,7 +74,7 @@ CASE(or_in_a_small_block, "native UMSHIM_THRESHOLD=1M") {
 }
 
 CASE(or_in_static_data, "entries") {
-    gpu_start(0);
+    start_cuda();
     run_coroutine(static_stack, sizeof static_stack, launch_on_own_stack);
 }
 
@@ -83,7 +89,7 @@ static void switch_from_far_below(char *stack, size_t bytes) {
 CASE(or_in_a_frame_of_the_threads_own, "") {
     static void (*volatile not_inlined)(char *, size_t) = switch_from_far_below;
     _Alignas(64) char stack[256 * KIB];
-    gpu_start(0);
+    start_cuda();
     launch_on_own_stack();
     not_inlined(stack, sizeof stack);
 }
@@ -97,7 +103,7 @@ static void launch_from_below(size_t bytes) {
 
 /* The registered part ends at a page, which may be anywhere among the shim's frames. */
 CASE(a_launch_may_come_from_any_depth, "") {
-    gpu_start(0);
+    start_cuda();
     launch_on_own_stack();
     fill(static_stack, KIB, 0);
     for (size_t step = 1; step <= KIB; step++)
@@ -123,7 +129,7 @@ static void *lend_to_coroutine(void *unused) {
 }
 
 CASE(a_coroutine_hands_a_kernel_its_threads_stack, "") {
-    gpu_start(0);
+    start_cuda();
     run_in_threads(1, lend_to_coroutine);
 }
 
@@ -141,7 +147,7 @@ static void *launch_now_and_at_end(void *unused) {
 }
 
 CASE(a_threads_last_destructor_may_launch, "") {
-    gpu_start(0);
+    start_cuda();
     for (int round = 0; round < 3; round++) {
         destructor_ran = false;
         run_in_threads(1, launch_now_and_at_end);
@@ -190,7 +196,7 @@ static void retain_context(void) {
 
 /* The other thread's launch registers the main stack too. */
 CASE(a_signal_finds_a_plain_thread_on_its_own_stack, "native") {
-    gpu_start(0);
+    start_cuda();
     run_in_threads(1, launch_until_interrupted);
     check_signals_find_own_stack(retain_context);
     check_signals_find_own_stack(launch_on_own_stack);
@@ -242,7 +248,7 @@ CASE(the_main_stack_may_have_no_room_left, "native") {
     size_t bytes = 0;
     if (getrlimit(RLIMIT_STACK, &limit) || limit.rlim_cur > 64 * MIB)
         skip("the stack's limit is too high");
-    gpu_start(0);
+    start_cuda();
     CHECK(!pthread_getattr_np(pthread_self(), &attributes) &&
           !pthread_attr_getstack(&attributes, &start, &bytes));
     grow_stack((uintptr_t)&limit - (uintptr_t)start - 3 * KIB);
@@ -254,7 +260,7 @@ CASE(a_thread_may_run_on_an_array_of_the_main_one, "native") {
     _Alignas(64) char stack[512 * KIB];
     pthread_attr_t attributes;
     pthread_t thread;
-    gpu_start(0);
+    start_cuda();
     launch_on_own_stack();
     pthread_attr_init(&attributes);
     CHECK(!pthread_attr_setstack(&attributes, stack, sizeof stack) &&
@@ -264,7 +270,7 @@ CASE(a_thread_may_run_on_an_array_of_the_main_one, "native") {
 }
 
 CASE(threads_on_a_supplied_stack_leave_nothing_behind, "native") {
-    gpu_start(0);
+    start_cuda();
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     CHECK(!pthread_attr_setstack(&attributes, static_stack, sizeof static_stack));
