@@ -134,6 +134,7 @@ CASE(a_coroutine_hands_a_kernel_its_threads_stack, "") {
 }
 
 static void launch_at_end(void *ran) {
+    OK(api.cuCtxSetCurrent(gpu_context)); /* The driver's own destructor has run. */
     launch_on_own_stack();
     *(bool *)ran = true;
 }
