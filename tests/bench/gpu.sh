@@ -2,7 +2,8 @@
 # The rows of `make bench-gpu`. "By hand" is the same program with a driver allocation for each block.
 ROUNDS=${ROUNDS:-1}
 FRAMES=${FRAMES:-1200}
-driver=$bench/driver
+MANAGED_MIB=${MANAGED_MIB:-512}
+driver=$bench/driver managed=$bench/managed
 export UMSHIM_PIN_LIMIT=15G
 
 bench_pairs() {
@@ -151,6 +152,67 @@ bench_prefetch() {
     done
 }
 
+# The driver's own managed memory, with no shim. A target here is a guess that the design rests on.
+bench_managed_guesses() {
+    local label target workload base base_number other number
+    while IFS='|' read -r label target workload base other; do
+        read -r base base_number <<<"$base"
+        read -r other number <<<"$other"
+        wanted "$kind: $label" || continue
+        [[ $workload != reuse || $("$managed" malloc can-discard 1) == 1 ]] || continue
+        compare "$kind: $label" ms "$target" "$managed" "$base" "$workload" "$MANAGED_MIB" "$base_number" -- \
+            "$managed" "$other" "$workload" "$MANAGED_MIB" "$number"
+    done <<'ROWS'
+first touch, 1 thread; malloc|<=1|first-touch|malloc 1|managed 1
+first touch, 8 threads; malloc|<=1|first-touch|malloc 8|managed 8
+first touch, advised; not advised|<=1|first-touch|managed 1|advised 1
+CPU streaming; malloc|<=1.05|streaming|malloc|managed
+CPU random updates; malloc|<=1.15|random-updates|malloc|managed
+GPU demand paging; prefetch|>=2|to-gpu|managed 1|managed 0
+CPU fault-back; prefetch|>=1|to-cpu|managed 1|managed 0
+launch after a redundant prefetch; none|-|resident-launch|managed 0|managed 1
+new block and its free; malloc|-|new-block|malloc|managed
+new block and its free; pinned|<=1|new-block|pinned|managed
+reuse from the GPU, discarded; kept|<=1|reuse|managed 0|managed 1
+ROWS
+}
+
+# Usage: bench_managed_copy LABEL MEMORY PAGEABLE_TARGET PINNED_TARGET WAY GENERIC UNTOUCHED
+bench_managed_copy() {
+    local label="$kind: $1" copies=(copies-with-faults "$MANAGED_MIB" "${@:5}") pageable pinned own
+    wanted "$label; pageable" || wanted "$label; pinned" || return 0
+    read -ra pageable < <("$managed" malloc "${copies[@]}")
+    read -ra pinned < <("$managed" pinned "${copies[@]}")
+    read -ra own < <("$managed" "$2" "${copies[@]}")
+    row "$label; pageable" ms "$3" "${pageable[1]}" "${own[1]}"
+    row "$label; pinned" ms "$4" "${pinned[1]}" "${own[1]}"
+    echo "$label, major faults a round: ${own[0]} (pageable ${pageable[0]}, pinned ${pinned[0]})"
+}
+
+bench_managed_copies() {
+    local way names=('' HtoD DtoH) directions=('' up down)
+    for way in 1 2; do
+        bench_managed_copy "${names[way]}, CPU-resident" managed '<=1.05' - "$way" 0 0
+        bench_managed_copy "${names[way]}, untouched" managed '<=1.05' - "$way" 0 1
+        bench_managed_copy "${names[way]}, advised" advised '<=1.05' - "$way" 0 0
+        bench_managed_copy "cuMemcpy ${directions[way]}, CPU-resident" managed - - "$way" 1 0
+        bench_managed_copy "cuMemcpy ${directions[way]}, untouched" managed - - "$way" 1 1
+        bench_managed_copy "cuMemcpy ${directions[way]}, advised" advised '<=1' '<=1.1' "$way" 1 0
+    done
+}
+
+# Programs that already move their own data must lose nothing to the default settings.
+bench_default() {
+    local triad=("$bench/regions.acc" triad $((MANAGED_MIB * 1024 / 4)) 21)
+    local -x UMSHIM_MEMORY=auto
+    alone_and_shimmed "$kind: auto, HtoD and DtoH, host work" ms '<=1.05' "$managed" malloc copies "$MANAGED_MIB" 3 0 0
+    alone_and_shimmed "$kind: auto, cuMemcpy both ways, host work" ms '<=1.05' "$managed" malloc copies "$MANAGED_MIB" 3 1 0
+    alone_and_shimmed "$kind: auto, registered buffer, host work" ms '<=1.05' "$managed" registered copies "$MANAGED_MIB" 3 0 0
+    [[ -x $bench/regions.acc ]] || return 0
+    alone_and_shimmed "$kind: auto, OpenACC copy, host work" us '<=1.05' "${triad[@]}" 2
+    alone_and_shimmed "$kind: auto, OpenACC copy, no host work" us '<=1.05' "${triad[@]}" 0
+}
+
 for kind in $KINDS; do
     export UMSHIM_MEMORY=$kind
     bench_pairs
@@ -164,5 +226,10 @@ for kind in $KINDS; do
         bench_placement
         bench_solver
     fi
-    [[ $kind != managed ]] || bench_prefetch
+    if [[ $kind == managed ]]; then
+        bench_prefetch
+        bench_managed_guesses
+        bench_managed_copies
+        bench_default
+    fi
 done

@@ -3,7 +3,7 @@
 B := $(T)/bench
 BENCH_SHARED := $(B)/bench.o $(T)/harness/gpu.o
 
-$(B)/heap $(B)/driver $(B)/solver.acc: $(BENCH_SHARED)
+$(B)/heap $(B)/driver $(B)/managed $(B)/solver.acc: $(BENCH_SHARED)
 $(B)/whole: $(T)/harness/gpu.o
 
 $(B)/regions.acc $(B)/regions.omp: tests/bench/regions.c $(BENCH_SHARED)
@@ -15,7 +15,8 @@ $(B)/transfers $(B)/kernels: $(B)/%: tests/bench/%.cu
 
 .PHONY: bench bench-gpu bench-programs gpu-bench-programs
 bench-programs: $(PRODUCT) $(addprefix $(B)/,heap whole new_delete temporaries-f)
-gpu-bench-programs: $(PRODUCT) $(B)/driver $(B)/whole $(call if_present,$(NVCC),$(B)/transfers $(B)/kernels) \
+gpu-bench-programs: $(PRODUCT) $(B)/driver $(B)/managed $(B)/whole \
+	$(call if_present,$(NVCC),$(B)/transfers $(B)/kernels) \
 	$(if $(HAVE_OFFLOAD),$(B)/regions.acc $(B)/regions.omp $(B)/solver.acc $(B)/stencil.acc-f)
 
 # Once make check-toolchains has unpacked it.
