@@ -34,7 +34,7 @@ HARDENING := -Wl,-z,defs,-z,relro,-z,now
 sources = $(wildcard $(addsuffix /*.c,$1) $(addsuffix /*.S,$1))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $1))
 
-KIND_SOURCES := $(call sources,cuda $(addprefix shim/,base process observe driver blocks migrating kinds))
+KIND_SOURCES := $(call sources,cuda $(addprefix shim/,base process observe driver blocks migrating managed kinds))
 CORE_SOURCES := $(KIND_SOURCES) $(call sources,shim/heap)
 LIBRARY_SOURCES := $(CORE_SOURCES) $(call sources,$(addprefix shim/,hostmem placement launch fork offload offload/gomp offload/llvm report hook))
 LAUNCHER_SOURCES := $(KIND_SOURCES) $(call sources,shim/cli)

@@ -62,8 +62,11 @@ enum {
     CU_GRAPH_NODE_TYPE_KERNEL = 0,
     CU_GRAPH_NODE_TYPE_HOST = 3,
     CU_GRAPH_NODE_TYPE_GRAPH = 4,
+    CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
     CU_LIMIT_STACK_SIZE = 0,
     CU_MEM_ATTACH_GLOBAL = 1,
+    CU_RESOURCE_TYPE_LINEAR = 2,
+    CU_RESOURCE_TYPE_PITCH2D = 3,
     CU_STREAM_NON_BLOCKING = 1,
 };
 
@@ -213,3 +216,64 @@ typedef struct {
     void (*function)(void *data);
     void *data;
 } CUDA_HOST_NODE_PARAMS;
+
+typedef struct {
+    CUfunction function;
+    unsigned grid[3], block[3], shared_bytes;
+    CUstream stream;
+    void **parameters;
+} CUDA_LAUNCH_PARAMS;
+
+typedef struct {
+    uint64_t handle;
+    int type;
+    unsigned count;
+    CUgraph *bodies;
+    CUcontext context;
+} CUDA_CONDITIONAL_NODE_PARAMS;
+
+typedef struct {
+    int type;
+    int reserved[3];
+    union {
+        uint64_t room[29];
+        CUDA_KERNEL_NODE_PARAMS kernel;
+        CUDA_HOST_NODE_PARAMS host;
+        CUgraph child;
+        CUDA_CONDITIONAL_NODE_PARAMS conditional;
+    };
+    uint64_t reserved_last;
+} CUgraphNodeParams;
+
+typedef struct {
+    int type;
+    union {
+        CUdeviceptr pointer; /* of the two types that have one */
+        int room[32];
+    };
+    unsigned flags;
+} CUDA_RESOURCE_DESC;
+
+enum {
+    CU_STREAM_MEM_OP_WAIT_VALUE_32 = 1,
+    CU_STREAM_MEM_OP_WRITE_VALUE_32 = 2,
+    CU_STREAM_MEM_OP_WAIT_VALUE_64 = 4,
+    CU_STREAM_MEM_OP_WRITE_VALUE_64 = 5,
+};
+
+enum {
+    CU_STREAM_WAIT_VALUE_GEQ = 0,
+    CU_STREAM_WAIT_VALUE_EQ = 1,
+    CU_STREAM_WAIT_VALUE_AND = 2,
+    CU_STREAM_WAIT_VALUE_NOR = 3,
+};
+
+/* As those four operations have it. */
+typedef struct {
+    int type;
+    CUdeviceptr address;
+    uint64_t value;
+    unsigned flags;
+    CUdeviceptr alias;
+    uint64_t room;
+} CUstreamBatchMemOpParams;

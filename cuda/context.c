@@ -4,17 +4,15 @@
 
 static CUcontext own;
 
-CUresult context_create(CUdevice device, size_t *available) {
+CUresult context_create(CUdevice device) {
     CUresult error = cu.context_create(&own, 0, device);
     if (error)
         return error;
     /* No kernel runs here, and their stacks are half of a context's GPU memory. */
     cu.context_set_limit(CU_LIMIT_STACK_SIZE, 0);
-    size_t total = 0;
-    error = cu.memory_info(available, &total);
     CUcontext popped = NULL;
     cu.context_pop(&popped);
-    return error;
+    return CUDA_SUCCESS;
 }
 
 CUcontext context_own(void) {

@@ -3,8 +3,8 @@
 
 #include "cuda/abi.h"
 
-/* Leaves the calling thread's current context as it was. `available` gets the free GPU memory. */
-CUresult context_create(CUdevice device, size_t *available);
+/* Leaves the calling thread's current context as it was. */
+CUresult context_create(CUdevice device);
 
 CUcontext context_own(void);
 

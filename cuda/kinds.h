@@ -6,7 +6,7 @@
 typedef enum {
     GPU_VISIBLE = 1,   /* kernels reach it, and a forked child gets a copy from the shim */
     DRIVER_OWNED = 2,  /* the driver maps it, so its pages may be dirty and cannot be remapped */
-    PAGE_LOCKED = 4,   /* it counts against UMSHIM_PIN_LIMIT, rather than UMSHIM_LIMIT */
+    PAGE_LOCKED = 4,   /* all of it is resident from the start */
     MOVES = 8,         /* it may be on a GPU, and the driver copies it as it does device memory */
     DEMAND_PAGED = 16, /* the driver moves it on its own too, unseen by the shim */
     SHIM_PAGED = 32,   /* only the shim moves it, in pieces of whole granules */

@@ -30,6 +30,7 @@ PRELOAD_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/preload/*.c))
 $(PRELOAD_TESTS): %: %.o $(HARNESS) | $(STANDIN)
 	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LINK_DRIVER)
 $(T)/preload/unharmed: VARIANT = -no-pie
+$(T)/preload/unsafe_to_move: $(T)/programs/devices.lib.o | $(T)/programs/queues.lib.so
 $(T)/preload/driver_generated: | $(T)/programs/data.lib.so
 
 # CUDA 13 refuses GCC 12's default, sm_35.
@@ -83,10 +84,11 @@ endif
 
 P := $(T)/programs
 PROGRAMS := $(addprefix $(P)/,demo every_hook choose_device choose_device-by-library plugin_host operators \
-	operators-own operators.so) $(patsubst tests/%.c,$(T)/%.so,$(wildcard tests/programs/*.lib.c))
+	operators-own operators.so kind_of kind_of-cudaHostRegister kind_of-io_uring_register_buffers) $(patsubst tests/%.c,$(T)/%.so,$(wildcard tests/programs/*.lib.c))
 
-$(P)/demo $(P)/choose_device $(P)/every_hook $(P)/exchange.mpi: $(T)/harness/gpu.o | $(STANDIN)
-$(P)/demo $(P)/choose_device $(P)/every_hook $(P)/exchange.mpi: LINK = $(LINK_DRIVER)
+DRIVER_USERS := $(addprefix $(P)/,demo choose_device every_hook kind_of exchange.mpi)
+$(DRIVER_USERS): $(T)/harness/gpu.o | $(STANDIN)
+$(DRIVER_USERS): LINK = $(LINK_DRIVER)
 $(P)/choose_device: $(P)/choose_device.lib.o
 $(P)/plugin_host: LINK = -rdynamic
 $(P)/exchange.mpi: private CC = mpicc
@@ -95,6 +97,9 @@ $(P)/api-f: shim/api/umshim.f90
 
 $(P)/choose_device-by-library: $(P)/choose_device.o $(T)/harness/gpu.o $(P)/choose_device.lib.so | $(STANDIN)
 	$(CC) -o $@ $^ -Wl,-rpath,'$$ORIGIN' $(LINK_DRIVER)
+
+$(P)/kind_of-%: tests/programs/kind_of.c $(T)/harness/gpu.o | $(STANDIN)
+	$(CC) $(TEST_CFLAGS) -DIMPORT=$* -o $@ $^ $(LINK_DRIVER)
 
 $(P)/operators-own: VARIANT = -DOWN_OPERATORS -Wno-sized-deallocation -Wno-mismatched-new-delete
 $(P)/operators.so: VARIANT = -shared -fPIC

@@ -2,6 +2,7 @@
 
 #include "shim/base/lines.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -56,16 +57,21 @@ bool maps_overwrite(void *to, const void *from, size_t bytes) {
     return true;
 }
 
-bool maps_any_present(int page_table, uintptr_t start, size_t bytes) {
+int maps_open_page_table(void) {
+    return open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+}
+
+Presence maps_presence(int page_table, uintptr_t start, size_t bytes) {
     uint64_t entries[512];
     size_t page = (size_t)getpagesize();
-    ssize_t got =
-        pread(page_table, entries, size_min(bytes / page * sizeof *entries, sizeof entries),
-              (off_t)(start / page * sizeof *entries));
-    for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
-        if (entries[i] >> 63)
-            return true;
-    return false;
+    size_t count = size_min(bytes / page, COUNT_OF(entries));
+    if (pread(page_table, entries, count * sizeof *entries,
+              (off_t)(start / page * sizeof *entries)) != (ssize_t)(count * sizeof *entries))
+        return PAGES_UNKNOWN;
+    for (size_t i = 0; i < count; i++)
+        if (entries[i] >> 62) /* mapped, or swapped out */
+            return PAGES_PRESENT;
+    return PAGES_ABSENT;
 }
 
 void *maps_create(size_t bytes, size_t alignment) {

@@ -19,10 +19,13 @@ bool maps_read(void *to, uintptr_t from, size_t bytes);
 /* Writes to private pages that may be read-only. Other threads must not be doing so nearby. */
 bool maps_overwrite(void *to, const void *from, size_t bytes);
 
-#define MAPS_PAGE_TABLE "/proc/self/pagemap"
+/* A descriptor, or -1. */
+int maps_open_page_table(void);
 
-/* Whether the CPU has any of these pages mapped, up to 2 MiB. `page_table` is that file, open. */
-bool maps_any_present(int page_table, uintptr_t start, size_t bytes);
+typedef enum { PAGES_ABSENT, PAGES_PRESENT, PAGES_UNKNOWN } Presence;
+
+/* Whether the CPU has any of these pages mapped, up to 2 MiB. */
+Presence maps_presence(int page_table, uintptr_t start, size_t bytes);
 
 /* Fresh zero pages at an aligned address, or null. */
 void *maps_create(size_t bytes, size_t alignment);

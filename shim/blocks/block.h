@@ -17,6 +17,7 @@ typedef struct {
     void *handle; /* the kind's own */
     bool read_only;
     bool carved; /* it is to be a chunk */
+    bool zeroed; /* the driver owns it, and it is known to read as zero all the same */
 } BlockMemory;
 
 typedef struct Arena Arena;
@@ -48,7 +49,8 @@ typedef struct Block {
     bool carved;      /* it was made to be a chunk */
     bool inherited;   /* fork leaves it to the kernel, since a thread's stack may be here */
     bool file_backed; /* it is a forked child's snapshot on disk */
-    bool refused;     /* registering it failed */
+    bool began_zeroed;
+    bool refused; /* registering it failed */
 
     atomic_bool protected; /* the program has called mprotect on it */
     void *handle;          /* as in BlockMemory */

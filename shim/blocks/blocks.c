@@ -48,7 +48,8 @@ Block *blocks_add(const BlockMemory *memory) {
     block->kind = memory->kind;
     block->handle = memory->handle;
     block->carved = memory->carved;
-    block->dirty_end = kind_is(memory->kind, DRIVER_OWNED) ? memory->size : 0;
+    block->began_zeroed = memory->zeroed || !kind_is(memory->kind, DRIVER_OWNED);
+    block->dirty_end = block->began_zeroed ? 0 : memory->size;
     block->written_end = block->dirty_end;
     block->inherited = block->file_backed = block->refused = false;
     block->protected = false;

@@ -32,6 +32,8 @@ bool residency_add(Span span) {
             return false;
         Granule *granule = residency_granule(at);
         granule->touched = granule->swept = granule->near_edge = granule->preferred = false;
+        granule->steered = granule->backed = false;
+        granule->early_returns = 0;
         granule->used_in = 0;
         granule->history = (History){0};
         granule->copies = (CopyAccount){0};

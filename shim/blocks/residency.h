@@ -18,7 +18,6 @@ typedef struct {
     uint32_t sent_after; /* submission_waits when it was sent */
     uint8_t strikes;     /* stays in a row that did not pay for their moves */
     uint8_t samples;     /* of the pace in this hold */
-    bool steered;        /* the driver has been told of the hold */
 } History;
 
 /* Of an array that starts here, and is only ever copied. */
@@ -29,12 +28,15 @@ typedef struct {
 } CopyAccount;
 
 typedef struct {
-    _Atomic uint8_t place; /* 0 for the host, or 1 more than the GPU's number */
-    atomic_bool touched;   /* the CPU has used it since it was sent */
-    atomic_bool swept;     /* it came home because the CPU was going through its piece */
-    atomic_bool near_edge; /* the CPU may want only a part of that piece */
-    atomic_bool preferred; /* the program has advised that it be on a GPU */
-    _Atomic uint8_t loans; /* since placement last looked at it */
+    _Atomic uint8_t place;         /* 0 for the host, or 1 more than the GPU's number */
+    atomic_bool touched;           /* the CPU has used it since it was sent */
+    atomic_bool swept;             /* it came home because the CPU was going through its piece */
+    atomic_bool near_edge;         /* the CPU may want only a part of that piece */
+    atomic_bool preferred;         /* the program has advised that it be on a GPU */
+    atomic_bool steered;           /* the driver has been told to keep it at home */
+    atomic_bool backed;            /* something has used it; see contents.h */
+    _Atomic uint8_t early_returns; /* times that it has been sent home since the CPU last took it */
+    _Atomic uint8_t loans;         /* since placement last looked at it */
     _Atomic uint64_t
         used_in; /* the latest epoch in which a launch or a copy named it; 0 once it is freed */
     History history;

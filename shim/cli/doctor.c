@@ -8,6 +8,7 @@
 #include "shim/cli/flags.h"
 #include "shim/cli/self_test.h"
 #include "shim/cli/target.h"
+#include "shim/driver/session.h"
 #include "shim/kinds/budget.h"
 #include "shim/kinds/choice.h"
 #include "shim/kinds/operations.h"
@@ -88,8 +89,23 @@ static bool describe_gpus(void) {
         return false;
     }
     printf("Memory     large allocations will be %s memory\n", kind_infos[chosen.kind].name);
+    if (*chosen.obstacle.text)
+        printf(INDENT "the shim will not move them: %s\n", chosen.obstacle.text);
+    else if (chosen.has_rdma && chosen.automatic)
+        printf(INDENT "there is an RDMA device, so a program that loads MPI, UCX, NCCL or the "
+                      "verbs library\n" INDENT "gets %s memory instead, as does an interpreter\n",
+               kind_infos[chosen.host_kind].name);
+    else if (chosen.has_rdma && kind_is(chosen.kind, MOVES))
+        puts(INDENT
+             "there is an RDMA device, which may be refused such memory, or send stale data");
+    if (chosen.automatic && kind_is(chosen.kind, DEMAND_PAGED))
+        printf(INDENT "%s will be %s memory\n",
+               session.start_rule.registers_memory
+                   ? "but the program registers memory itself, so until a kernel is given one they"
+                   : "arrays like those that have only been copied",
+               kind_infos[chosen.host_kind].name);
     describe_moving_kinds(&gpus);
-    if (gpus.can.pageable)
+    if (gpus.can.pageable && !gpus.can.host_page_tables)
         puts(INDENT "kernels reach malloc memory here without the shim; it still adds automatic "
                     "prefetch,\n" INDENT "cheap data clauses, and reuse of large blocks");
     return true;
@@ -137,7 +153,7 @@ static bool describe_program(const char *name) {
                path);
         return true;
     }
-    StartRule rule = target_judge(path);
+    StartRule rule = session.start_rule;
     printf("Program    %s can be shimmed\n" INDENT "CUDA starts %s, because %s\n", path,
            rule.starts_early ? "at its first large allocation" : "only if it calls cuInit itself",
            rule.reason);
@@ -158,6 +174,9 @@ static bool self_test(void) {
     int status = 0;
     fflush(stdout);
     unsetenv(OPTION_PREFIX "EXCLUDE");
+    /* It is not the program that the choice was made for. */
+    if (!choice_leaves_alone())
+        setenv(OPTION_PREFIX "MEMORY", kind_infos[chosen.kind].name, 1);
     if (!realpath(THIS_PROGRAM, self) || !environment_prepare() ||
         posix_spawn(&child, self, NULL, NULL, arguments, environ) ||
         waitpid(child, &status, 0) < 0) {
@@ -171,6 +190,10 @@ static bool self_test(void) {
 
 int doctor_run(const char *program) {
     puts("umshim     " UMSHIM_VERSION);
+    char path[PATH_MAX];
+    session.start_rule = program && target_find(program, path) && !target_obstacle(path)
+                             ? target_judge(path)
+                             : (StartRule){.uses_gpu = true};
     bool gpus_ready = describe_gpus();
     describe_limits();
     describe_settings();

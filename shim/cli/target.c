@@ -1,5 +1,6 @@
 #include "shim/cli/target.h"
 
+#include "shim/process/libraries.h"
 #include "shim/process/objects.h"
 
 #include <fcntl.h>
@@ -103,7 +104,14 @@ static const char *locate_library(const char *library) {
 StartRule target_judge(const char *path) {
     if (image_class(path) == ELFCLASS64)
         list_libraries(path);
-    return start_rule_of(path, locate_library);
+    StartRule rule = start_rule_of(path, locate_library);
+    char name[sizeof rule.rdma_library];
+    for (const char *line = listing; !*rule.rdma_library && (line = strchr(line, '\t')); line++) {
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(line + 1, " \n"), line + 1);
+        if (library_is(name, LIBRARY_NETWORK))
+            memcpy(rule.rdma_library, name, sizeof name);
+    }
+    return rule;
 }
 
 bool target_uses_nvidia_openacc(void) {

@@ -22,3 +22,13 @@ void driver_close_in_child(void);
 
 /* Counts a call that took or released memory. `began` is from clock_now. */
 void driver_count_call(const char *what, uint64_t began, size_t bytes);
+
+/* For a call that cannot be done without: a failure that passes must not lose the program's data.
+ */
+#define PERSIST(call)                                                                              \
+    ({                                                                                             \
+        CUresult persisted = CUDA_SUCCESS;                                                         \
+        for (int tries = 0; (persisted = (call)) && tries < 2; tries++)                            \
+            continue;                                                                              \
+        persisted;                                                                                 \
+    })

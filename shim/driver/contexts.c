@@ -55,6 +55,15 @@ CUcontext contexts_note(CUstream stream) {
     return context;
 }
 
+CUdevice contexts_device_of(CUcontext context) {
+    CUdevice device = -1;
+    DriverCall call;
+    if (!driver_enter(&call, context))
+        cu.context_device(&device);
+    driver_leave(&call);
+    return device;
+}
+
 bool contexts_any(void) {
     return slots_used > 0;
 }
@@ -137,6 +146,15 @@ CUresult contexts_destroy(CUresult (*original)(CUcontext context), CUcontext con
     return result;
 }
 
+CUresult contexts_detach(CUresult (*original)(CUcontext context), CUcontext context) {
+    Closing closing = begin_closing(context, true);
+    CUresult result = original(context);
+    /* It was current, and stays so unless it has ended. */
+    CUcontext current = NULL;
+    end_closing(closing, !result && !cu.context_current(&current) && current != context);
+    return result;
+}
+
 static CUresult close_primary(CUresult (*original)(CUdevice), CUdevice device, bool will_end) {
     Closing closing = begin_closing(context_primary(device), will_end);
     CUresult result = original(device);
@@ -146,6 +164,20 @@ static CUresult close_primary(CUresult (*original)(CUdevice), CUdevice device, b
 
 static atomic_int *retains_of(CUdevice device) {
     return &retains[(unsigned)device % MOST_DEVICES];
+}
+
+/* It holds a reference to its device's primary context, which may be the last. */
+CUresult contexts_destroy_green(CUresult (*original)(void *green), void *green) {
+    CUcontext context = NULL;
+    CUdevice device = cu.context_of_green(&context, green) ? -1 : contexts_device_of(context);
+    if (device < 0)
+        return original(green);
+    Closing primary = begin_closing(context_primary(device), *retains_of(device) <= 0);
+    Closing own = begin_closing(context, true);
+    CUresult result = original(green);
+    end_closing(own, !result);
+    end_closing(primary, primary.context && !result && !context_primary(device));
+    return result;
 }
 
 CUresult contexts_reset_primary(CUresult (*original)(CUdevice device), CUdevice device) {

@@ -9,6 +9,9 @@ CUcontext contexts_note(CUstream stream);
 
 bool contexts_any(void);
 
+/* Or -1. */
+CUdevice contexts_device_of(CUcontext context);
+
 /* Calls `call` with each context current, until one fails. `event` is the context's own, and null
  * until `call` sets it. No context is destroyed under the call. One that is being destroyed is
  * waited for if the call `blocks`, and otherwise gives CUDA_ERROR_NOT_READY. */
@@ -16,6 +19,8 @@ CUresult contexts_each(CUresult (*call)(CUcontext context, CUevent *event), bool
 
 /* The program's calls that may end a context. Each makes the call, and then tells of the end. */
 CUresult contexts_destroy(CUresult (*original)(CUcontext context), CUcontext context);
+CUresult contexts_detach(CUresult (*original)(CUcontext context), CUcontext context);
+CUresult contexts_destroy_green(CUresult (*original)(void *green), void *green);
 CUresult contexts_reset_primary(CUresult (*original)(CUdevice device), CUdevice device);
 CUresult contexts_release_primary(CUresult (*original)(CUdevice device), CUdevice device);
 

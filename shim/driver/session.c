@@ -123,7 +123,7 @@ static void create_context(void) {
     CUresult error = driver_enter(&call, NULL);
     if (!error) {
         session.device = gpus_own_device(&session.gpus);
-        error = context_create(session.device, &session.gpu_memory);
+        error = context_create(session.device);
     }
     driver_leave(&call);
     count_start("create context", began);

@@ -20,8 +20,7 @@ typedef struct {
     ErrorText obstacle;  /* why it failed */
     bool started_early;  /* by the shim, rather than by the program */
     uint64_t started_at; /* in nanoseconds after the shim was loaded */
-    CUdevice device;     /* these two are set along with the shim's context */
-    size_t gpu_memory;
+    CUdevice device;     /* set along with the shim's context */
 } Session;
 
 extern HIDDEN _Atomic SessionState session_state;

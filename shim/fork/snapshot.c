@@ -6,6 +6,8 @@
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/blocks.h"
+#include "shim/blocks/contents.h"
+#include "shim/blocks/residency.h"
 #include "shim/fork/parallel_copy.h"
 #include "shim/heap/pool.h"
 
@@ -54,17 +56,50 @@ static bool write_all(const char *from, size_t bytes, size_t offset) {
     return true;
 }
 
-static bool copy_slice(Block *block, Span slice) {
-    for (Allocation each = {0}; allocation_next(block, slice, &each);) {
-        uintptr_t start = size_max((uintptr_t)each.start, slice.start);
-        size_t bytes = size_min(allocation_span(&each).end, slice.end) - start;
-        size_t offset = block->copy_offset + (start - (uintptr_t)block->base);
+static bool is_zero(const char *bytes, size_t size) {
+    return !*bytes && !memcmp(bytes, bytes + 1, size - 1);
+}
+
+/* The copy reads as zero wherever nothing is written, and takes no room there. */
+static bool copy_granule(Block *block, Span granule) {
+    if (contents_is_blank(block, granule.start))
+        return true;
+    for (Allocation each = {0}; allocation_next(block, granule, &each);) {
+        Span part = span_common(allocation_span(&each), granule);
+        const char *from = (const char *)part.start;
+        size_t offset = block->copy_offset + (size_t)(from - block->base);
+        if (!span_size(part) || is_zero(from, span_size(part)))
+            continue;
         if (copy)
-            memcpy(copy + offset, (const void *)start, bytes);
-        else if (!write_all((const char *)start, bytes, offset))
+            memcpy(copy + offset, from, span_size(part));
+        else if (!write_all(from, span_size(part), offset))
             return false;
     }
     return true;
+}
+
+static bool copy_slice(Block *block, Span slice) {
+    for (uintptr_t at = slice.start; at < slice.end; at += GRANULE)
+        if (!copy_granule(block, (Span){at, at + GRANULE}))
+            return false;
+    return true;
+}
+
+/* Returns the bytes to copy. Reading demand-paged memory may make it resident too. */
+static size_t measure(Block *block, size_t *newly_resident) {
+    size_t live = 0;
+    bool demand_paged = kind_is(block->kind, DEMAND_PAGED);
+    for (Allocation each = {0}; allocation_next(block, block_span(block), &each);)
+        FOR_EACH_GRANULE (at, allocation_span(&each)) {
+            size_t bytes = span_size(span_common(allocation_span(&each), (Span){at, at + GRANULE}));
+            if (contents_is_blank(block, at))
+                continue;
+            live += bytes;
+            if (demand_paged &&
+                (residency_of(at) != CU_DEVICE_CPU || !residency_granule(at)->backed))
+                *newly_resident += bytes;
+        }
+    return live;
 }
 
 typedef struct {
@@ -89,9 +124,12 @@ static int copy_slices(void *data) {
     return 0;
 }
 
-static bool make_room(size_t live) {
+static bool make_room(size_t live, size_t newly_resident) {
+    size_t available = live < BYTES_PER_HELPER ? SIZE_MAX : system_available_memory();
+    if (newly_resident > available)
+        return false;
     /* Overcommit would grant the mapping regardless, and the copy would then kill the parent. */
-    if (live < BYTES_PER_HELPER || live < system_available_memory() / 2)
+    if (live < (available - newly_resident) / 2)
         copy = maps_create(copy_size, GRANULE);
     if (copy) {
         next.madvise(copy, copy_size, MADV_HUGEPAGE);
@@ -104,19 +142,20 @@ static bool make_room(size_t live) {
 
 bool snapshot_take(void) {
     size_t live = 0;
+    size_t newly_resident = 0;
     bool any_protected = false;
+    contents_survey();
     FOR_EACH_BLOCK (block) {
         if (!needs_copy(block))
             continue;
         block->copy_offset = copy_size;
         copy_size += block->size;
         any_protected |= block->protected;
-        for (Allocation each = {0}; allocation_next(block, block_span(block), &each);)
-            live += each.size;
+        live += measure(block, &newly_resident);
     }
     if (!copy_size)
         return true;
-    if (!make_room(live))
+    if (!make_room(live, newly_resident))
         return false;
     if (any_protected) {
         guards = maps_create(MOST_GUARDS * sizeof *guards, 0);
@@ -131,6 +170,10 @@ bool snapshot_take(void) {
                       copy ? (unsigned)size_min(system_cpu_count() - 1, live / BYTES_PER_HELPER)
                            : 0);
     protect_guards(PROT_NONE);
+    /* So the next launch sends it again. */
+    FOR_EACH_BLOCK (block)
+        if (needs_copy(block) && kind_is(block->kind, DEMAND_PAGED))
+            residency_set(block_span(block), CU_DEVICE_CPU);
     counter_add(COUNTER_FORK_COPIED_BYTES, live);
     return !job.failed;
 }

@@ -15,6 +15,8 @@
 #define LANE_COUNT 16
 #define PAGE_GRAIN_FROM (16 * KIB)
 #define PAGE_GRAIN_ALIGNMENT 256 /* what CUDA's libraries assume of an allocation */
+/* A fault on demand-paged memory takes at least this much, so no two arrays share it. */
+#define FAULT_UNIT (64 * KIB)
 
 struct Arena {
     _Alignas(64) Lock lock;
@@ -204,6 +206,11 @@ static void take_own_lane(void) {
 }
 
 Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
+    Request apart;
+    if (kind_is(kind, DEMAND_PAGED) && request->size >= FAULT_UNIT) {
+        apart = (Request){request->size, size_max(request->alignment, FAULT_UNIT)};
+        request = &apart;
+    }
     Grain grain = request->size < PAGE_GRAIN_FROM ? GRAIN_FINE : GRAIN_PAGE;
     /* Blocks become registered in place, so the two kinds share their arenas. */
     Arena *arena = &arenas[kind == MEMORY_EARLY ? MEMORY_IN_PLACE : kind][grain][lane];

@@ -9,9 +9,9 @@
 #define ARENA_LARGEST (28 * MIB)
 #define ARENA_LARGEST_ALIGNMENT GRANULE
 
-/* A piece moves with all that is in it, so there an array of any weight gets pieces of its own. */
+/* A granule moves with all that is in it, so there an array of any weight gets its own. */
 static inline size_t arena_largest(MemoryKind kind) {
-    return kind_is(kind, SHIM_PAGED) ? MIB : ARENA_LARGEST;
+    return kind_is(kind, MOVES) ? MIB : ARENA_LARGEST;
 }
 
 typedef struct {

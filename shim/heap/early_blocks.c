@@ -6,6 +6,7 @@
 #include "shim/driver/events.h"
 #include "shim/driver/session.h"
 #include "shim/heap/source.h"
+#include "shim/kinds/choice.h"
 
 atomic_bool early_blocks_exist;
 
@@ -35,6 +36,10 @@ static Block *next_early_block(void) {
 }
 
 void early_blocks_register(void) {
+    if (choice_leaves_alone()) {
+        early_blocks_exist = false;
+        return;
+    }
     IF_CHECKED(rank_check_order(RANK_EARLY_BLOCKS));
     pthread_rwlock_wrlock(&lock);
     IF_CHECKED(rank_count(RANK_EARLY_BLOCKS, 1));

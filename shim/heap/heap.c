@@ -6,11 +6,15 @@
 #include "shim/base/units.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/blocks.h"
+#include "shim/blocks/contents.h"
+#include "shim/blocks/residency.h"
 #include "shim/driver/events.h"
+#include "shim/heap/call_sites.h"
 #include "shim/heap/direct.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/quarantine.h"
 #include "shim/kinds/choice.h"
+#include "shim/kinds/operations.h"
 #include "shim/observe/profile.h"
 #include "shim/process/libraries.h"
 #include "shim/process/objects.h"
@@ -21,10 +25,8 @@ static bool is_emergency_pool(const void *caller) {
     return objects_find(caller, &object) && library_is(object.path, LIBRARY_CXX_RUNTIME);
 }
 
-static Fallback screen(const Request *request, const void *caller) {
-    if (guard_depth)
-        return FALLBACK_DRIVER;
-    switch (objects_role(caller)) {
+static Fallback screen(const Request *request, const void *caller, CodeRole role) {
+    switch (role) {
     case CODE_DRIVER:
         return FALLBACK_DRIVER;
     case CODE_GLIBC:
@@ -51,8 +53,8 @@ void heap_reserve(void) {
     if (why && session_running())
         log_line(LOG_WARN, "cannot reserve %s of %s memory (UMSHIM_RESERVE): %s",
                  units_format(bytes).text, kind_infos[chosen.kind].name,
-                 why == FALLBACK_LIMIT || why == FALLBACK_PIN_LIMIT ? "that passes its limit"
-                                                                    : "there is not that much");
+                 why == FALLBACK_PIN_LIMIT ? "that passes UMSHIM_PIN_LIMIT"
+                                           : "there is not that much");
 }
 
 static Granted take(MemoryKind kind, const Request *request, Fallback *why) {
@@ -68,7 +70,22 @@ static Granted take(MemoryKind kind, const Request *request, Fallback *why) {
     return grant;
 }
 
-static Granted take_best(const Request *request) {
+/* A block of one allocation may be told that its last contents are dead. */
+static void renew(const char *start, size_t size) {
+    Block *block = block_map_find((uintptr_t)start);
+    if (kind_is(block->kind, DEMAND_PAGED))
+        operations_of(block->kind)
+            ->renew(block->chunk_index || !size ? (Span){0}
+                                                : residency_granules(span_of(start, size)));
+}
+
+static bool may_meet_dma(CodeRole role) {
+    return kind_is(chosen.kind, MOVES) &&
+           (role == CODE_NETWORK ||
+            (UNLIKELY(chosen.has_rdma) && chosen.automatic && choice_meets_rdma()));
+}
+
+static Granted take_best(const Request *request, const void *caller, CodeRole role) {
     if (UNLIKELY(RELAXED_LOAD(&session_state) == SESSION_UNDECIDED)) {
         session_decide(choice_make);
         heap_reserve();
@@ -76,12 +93,21 @@ static Granted take_best(const Request *request) {
     Fallback why = FALLBACK_NONE;
     if (!session_running())
         return take(MEMORY_EARLY, request, &why);
+    if (may_meet_dma(role))
+        return take(chosen.host_kind, request, &why);
     Granted grant = arena_allocate_reserved(request);
+    bool kept_home = !grant.start && call_sites_keep_home(caller, request->size);
+    MemoryKind kind = kept_home ? chosen.host_kind : chosen.kind;
     if (!grant.start)
-        grant = take(chosen.kind, request, &why);
-    bool same_limit = kind_is(chosen.kind, PAGE_LOCKED) && why == FALLBACK_PIN_LIMIT;
-    if (!grant.start && chosen.kind != chosen.host_kind && !same_limit && session_running())
-        grant = take(chosen.host_kind, request, &why);
+        grant = take(kind, request, &why);
+    /* The kinds share their limit. */
+    if (!grant.start && chosen.kind != chosen.host_kind && why != FALLBACK_PIN_LIMIT &&
+        session_running())
+        grant = take(kept_home ? chosen.kind : chosen.host_kind, request, &why);
+    if (grant.start && kind_is(chosen.kind, DEMAND_PAGED)) {
+        call_sites_note_allocation(caller, grant.start, request->size, kept_home);
+        renew(grant.start, request->size);
+    }
     return grant;
 }
 
@@ -97,18 +123,19 @@ static void zero_out(Block *block, char *start, size_t size) {
             size = (size_t)(first - start);
         }
     }
-    memset(start, 0, size);
+    contents_clear(block, span_of(start, size));
 }
 
 void *heap_allocate(const Request *request, bool zero, const void *caller) {
-    Fallback why = screen(request, caller);
+    CodeRole role = guard_depth ? CODE_DRIVER : objects_role(caller);
+    Fallback why = screen(request, caller, role);
     if (why) {
         counters_fall_back(why, request->size);
         return NULL;
     }
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
-    Granted grant = take_best(request);
+    Granted grant = take_best(request, caller, role);
     if (zero && grant.start && grant.dirty)
         zero_out(block_map_find((uintptr_t)grant.start), grant.start, grant.dirty);
     if (UNLIKELY(profile_enabled) && grant.start)
@@ -182,7 +209,7 @@ void heap_free(const Allocation *allocation) {
 }
 
 void *heap_resize(const Allocation *allocation, size_t size) {
-    if (allocation->marks & (MARK_WATCHED | MARK_PROTECTED) || quarantine_active ||
+    if (allocation->marks & (MARK_WATCHED | MARK_STEERED | MARK_PROTECTED) || quarantine_active ||
         size > size_min(option(OPTION_MAX_SIZE), LARGEST_ALLOCATION))
         return NULL;
     int saved_errno = errno;
@@ -192,6 +219,8 @@ void *heap_resize(const Allocation *allocation, size_t size) {
         start = direct_resize(allocation, size);
     else if (arena_resize(allocation, size))
         start = allocation->start;
+    if (start && !guard_depth)
+        renew(start, 0);
     if (UNLIKELY(profile_enabled) && start)
         profile_resize(allocation->size, size);
     errno = saved_errno;

@@ -123,8 +123,7 @@ static Block *take_new(const BlockRequest *order, Fallback *why) {
     if (block || *why == FALLBACK_EXIT)
         return block;
     size_t idle = pool_idle_bytes();
-    bool at_limit = *why == FALLBACK_LIMIT || *why == FALLBACK_PIN_LIMIT;
-    if (!idle || (at_limit && budget_room(order->kind) + idle < order->used))
+    if (!idle || (*why == FALLBACK_PIN_LIMIT && budget_room() + idle < order->used))
         return NULL;
     pool_trim(0);
     return source_take(order->kind, order->used, order->carved, why);

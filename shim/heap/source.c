@@ -48,9 +48,8 @@ static Fallback obtain(BlockMemory *memory, bool limited) {
     CUcontext context = session_context();
     if (!context)
         return session_running() ? FALLBACK_EXIT : FALLBACK_DRIVER_ERROR;
-    Fallback why = budget_charge(memory->kind, charged_size(memory), limited);
-    if (why)
-        return why;
+    if (!budget_charge(charged_size(memory), limited))
+        return FALLBACK_PIN_LIMIT;
 
     DriverCall call;
     CUresult error = driver_enter(&call, context);
@@ -63,7 +62,7 @@ static Fallback obtain(BlockMemory *memory, bool limited) {
     driver_leave(&call);
     if (!error)
         return FALLBACK_NONE;
-    budget_refund(memory->kind, charged_size(memory));
+    budget_refund(charged_size(memory));
     last_error = error;
     return error == CUDA_ERROR_DEINITIALIZED ? FALLBACK_EXIT : FALLBACK_DRIVER_ERROR;
 }
@@ -78,7 +77,7 @@ static bool relinquish(const BlockMemory *memory) {
     }
     driver_leave(&call);
     if (!error)
-        budget_refund(memory->kind, charged_size(memory));
+        budget_refund(charged_size(memory));
     return !error;
 }
 
@@ -161,16 +160,11 @@ void source_recount(Block *block, MemoryKind kind, size_t size) {
 }
 
 void source_explain(MemoryKind kind, Fallback why) {
-    if (why == FALLBACK_LIMIT)
-        LOG_ONCE(LOG_INFO,
-                 "managed memory is at its limit of %s (UMSHIM_LIMIT); further large "
-                 "allocations are host memory, which kernels read slowly",
-                 units_format(budget_limit(kind)).text);
-    else if (why == FALLBACK_PIN_LIMIT)
+    if (why == FALLBACK_PIN_LIMIT)
         LOG_ONCE(LOG_WARN,
-                 "page-locked memory would pass its limit of %s (UMSHIM_PIN_LIMIT); "
+                 "unswappable memory would pass its limit of %s (UMSHIM_PIN_LIMIT); "
                  "what does not fit is ordinary memory, which kernels may fail to reach",
-                 units_format(budget_limit(kind)).text);
+                 units_format(budget_pin_limit()).text);
     else if (why == FALLBACK_DRIVER_ERROR && session_running())
         LOG_ONCE(LOG_WARN, "cannot get %s memory: %s; the allocation falls back",
                  kind_infos[kind].name, driver_error_name(last_error));

@@ -3,6 +3,7 @@
 
 #include "shim/blocks/block.h"
 #include "shim/kinds/budget.h"
+#include "shim/observe/counters.h"
 
 /* A block of `size` bytes, a multiple of the granule, or null and the reason. */
 Block *source_take(MemoryKind kind, size_t size, bool carved, Fallback *why);

@@ -1,6 +1,7 @@
 #include "shim/hook/allocate.h"
 
 #include "shim/base/guard.h"
+#include "shim/blocks/contents.h"
 #include "shim/heap/heap.h"
 #include "shim/hook/process.h"
 #include "shim/observe/profile.h"
@@ -53,7 +54,7 @@ void *allocate_move(Block *block, void *pointer, size_t size, const void *caller
         moved = serve(&request, false, caller);
         if (!moved && !(moved = normal(size)))
             return size <= old.size ? pointer : NULL;
-        memcpy(moved, pointer, size_min(size, old.size));
+        contents_copy(moved, block, span_of(pointer, size_min(size, old.size)));
     }
     heap_free(&old);
     return moved;

@@ -1,6 +1,4 @@
 /* Contexts, modules and captures. */
-#include "cuda/driver.h"
-#include "shim/driver/call.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/hook/driver_hook.h"
@@ -8,21 +6,21 @@
 #include "shim/offload/presence.h"
 #include "shim/process/objects.h"
 
-static CUdevice device_of(CUcontext context) {
-    CUdevice device = -1;
-    DriverCall call;
-    if (!driver_enter(&call, context))
-        cu.context_device(&device);
-    driver_leave(&call);
-    return device;
-}
-
 DRIVER_HOOKS(cuCtxDestroy, _v2, (CUcontext context), (context)) {
-    CUdevice offload_device = objects_role(CALLER()) == CODE_OFFLOAD ? device_of(context) : -1;
+    CUdevice offload_device =
+        objects_role(CALLER()) == CODE_OFFLOAD ? contexts_device_of(context) : -1;
     CUresult result = contexts_destroy(original, context);
     if (!result && offload_device >= 0)
         presence_forget_device(offload_device);
     return result;
+}
+
+DRIVER_HOOK(cuCtxDetach, (CUcontext context), (context)) {
+    return contexts_detach(original, context);
+}
+
+DRIVER_HOOK(cuGreenCtxDestroy, (void *green), (green)) {
+    return contexts_destroy_green(original, green);
 }
 
 DRIVER_HOOKS(cuDevicePrimaryCtxReset, _v2, (CUdevice device), (device)) {
@@ -66,6 +64,24 @@ DRIVER_HOOKS(cuStreamBeginCaptureToGraph, _ptsz,
              (stream, graph, after, edges, count, mode)) {
     capture_will_begin();
     return capture_began(STREAM_MEANT(stream), original(stream, graph, after, edges, count, mode));
+}
+
+DRIVER_HOOKS(cuStreamBeginRecaptureToGraph, _ptsz,
+             (CUstream stream, int mode, CUgraph graph, void *callback, void *data),
+             (stream, mode, graph, callback, data)) {
+    capture_will_begin();
+    return capture_began(STREAM_MEANT(stream), original(stream, mode, graph, callback, data));
+}
+
+DRIVER_HOOKS(cuStreamBeginCaptureToCig, _ptsz, (CUstream stream, void *how), (stream, how)) {
+    capture_will_begin();
+    return capture_began(STREAM_MEANT(stream), original(stream, how));
+}
+
+DRIVER_HOOKS(cuStreamEndCaptureToCig, _ptsz, (CUstream stream), (stream)) {
+    CUresult result = original(stream);
+    capture_check_end(STREAM_MEANT(stream));
+    return result;
 }
 
 DRIVER_HOOKS(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *graph), (stream, graph)) {

@@ -1,6 +1,5 @@
 /* Copies and fills. Host pointers are declared as CUdeviceptr, which is passed alike. */
 #include "shim/blocks/block_map.h"
-#include "shim/driver/contexts.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/batches.h"
 #include "shim/hostmem/copies.h"
@@ -14,10 +13,17 @@
 #define ASYNC STREAM_MEANT(stream), true, CALLER()
 
 /* Which side a call declares to be host memory. The other may be an array. */
-typedef enum { HOST_NEITHER, HOST_SOURCE, HOST_DESTINATION, HOST_EITHER, WITH_ARRAY } HostSide;
+typedef enum {
+    HOST_NEITHER,
+    HOST_SOURCE,
+    HOST_DESTINATION,
+    HOST_EITHER,
+    TO_ARRAY,
+    FROM_ARRAY = 8
+} HostSide;
 
-/* Readies the host's side of a large copy, if `other` is device memory. Returns whether the driver
- * must be told which parts of it are on the GPU. */
+/* Readies the host's side of a large copy, if `other` is device memory. Returns what copied_place
+ * does. */
 static bool prepare_operand(CUstream stream, Span host, uintptr_t other) {
     Block *block = block_map_find(host.start);
     if (block_map_find(other) || (block && !kind_is(block->kind, MOVES)) ||
@@ -25,18 +31,18 @@ static bool prepare_operand(CUstream stream, Span host, uintptr_t other) {
         return false;
     if (!block)
         static_copies_note(host);
-    return block && copied_place(&(Destination){stream}, host) &&
-           kind_is(block->kind, DEMAND_PAGED);
+    return block && copied_place(&(Destination){stream}, host);
 }
 
 static Linear begin_linear(CUstream stream, bool async, const void *caller, HostSide side,
                            uintptr_t to, uintptr_t from, size_t bytes) {
+    static const Route routes[] = {ROUTE_AS_CALLED, ROUTE_UPLOAD, ROUTE_DOWNLOAD, ROUTE_BY_GPU};
     if (UNLIKELY(profile_enabled) && objects_role(caller) == CODE_OFFLOAD && side != HOST_NEITHER)
         profile_offload_copy(side == HOST_SOURCE ? from : to, bytes);
     uint64_t began = clock_now();
     int saved_errno = errno;
-    bool partly_on_gpu =
-        bytes >= COPIED_LEAST_BYTES && !(side & WITH_ARRAY) &&
+    bool placed =
+        bytes >= COPIED_LEAST_BYTES && side < TO_ARRAY &&
         ((side & HOST_SOURCE && prepare_operand(stream, (Span){from, from + bytes}, to)) ||
          (side & HOST_DESTINATION && prepare_operand(stream, (Span){to, to + bytes}, from)));
     errno = saved_errno;
@@ -44,10 +50,11 @@ static Linear begin_linear(CUstream stream, bool async, const void *caller, Host
                     to,
                     from,
                     .remaining = bytes,
+                    .named = side < TO_ARRAY ? routes[side] : ROUTE_AS_CALLED,
                     .host_source = side & HOST_SOURCE,
-                    .to_is_offset = side == (HOST_SOURCE | WITH_ARRAY),
-                    .from_is_offset = side == (HOST_DESTINATION | WITH_ARRAY),
-                    .partly_on_gpu = partly_on_gpu,
+                    .to_is_offset = side & TO_ARRAY,
+                    .from_is_offset = side & FROM_ARRAY,
+                    .placed = placed,
                     .began = began};
 }
 
@@ -55,8 +62,7 @@ static Linear begin_linear(CUstream stream, bool async, const void *caller, Host
     {                                                                                              \
         Linear piece = begin_linear(timing, side, to, from, bytes);                                \
         while (linear_next(&piece))                                                                \
-            piece.transfer.result =                                                                \
-                piece.on_gpu ? linear_copy_on_gpu(&piece) : original piece_arguments;              \
+            piece.transfer.result = original piece_arguments;                                      \
         return linear_finish(&piece);                                                              \
     }
 
@@ -77,12 +83,18 @@ POINTER_COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, HOST_SOURCE)
 POINTER_COPY(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, HOST_DESTINATION)
 POINTER_COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, HOST_NEITHER)
 
-LINEAR_COPY(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, HOST_SOURCE | WITH_ARRAY,
+LINEAR_COPY(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, HOST_SOURCE | TO_ARRAY,
             (CUarray array, size_t to, CUdeviceptr from, size_t bytes), (array, to, from, bytes),
             (array, piece.to, piece.from, piece.bytes))
-LINEAR_COPY(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, HOST_DESTINATION | WITH_ARRAY,
+LINEAR_COPY(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, HOST_DESTINATION | FROM_ARRAY,
             (CUdeviceptr to, CUarray array, size_t from, size_t bytes), (to, array, from, bytes),
             (piece.to, array, piece.from, piece.bytes))
+DRIVER_HOOKS(cuMemcpyDtoA_v2, _ptds, (CUarray array, size_t to, CUdeviceptr from, size_t bytes),
+             (array, to, from, bytes))
+LINEAR_BODY(PLAIN, TO_ARRAY, (array, piece.to, piece.from, piece.bytes))
+DRIVER_HOOKS(cuMemcpyAtoD_v2, _ptds, (CUdeviceptr to, CUarray array, size_t from, size_t bytes),
+             (to, array, from, bytes))
+LINEAR_BODY(PLAIN, FROM_ARRAY, (piece.to, array, piece.from, piece.bytes))
 LINEAR_COPY(cuMemcpyPeer, cuMemcpyPeerAsync, HOST_NEITHER,
             (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
              size_t bytes),
@@ -174,6 +186,11 @@ BATCH_COPY(cuMemcpy3DBatchAsync,
            (count, copies, failed, flags), batch_3d, (copies, count))
 BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, uint64_t flags),
            (count, copies, flags), batch_3d, (copies, count))
+BATCH_COPY(cuMemcpyWithAttributesAsync,
+           (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUmemcpyAttributes *attributes),
+           (to, from, bytes, attributes), batch, (&to, &from, &bytes, 1))
+BATCH_COPY(cuMemcpy3DWithAttributesAsync, (CUDA_MEMCPY3D_BATCH_OP * copy, uint64_t flags),
+           (copy, flags), batch_3d, (copy, 1))
 
 /* As for a copy, the plain forms ignore the stream. */
 static CUresult issue_line_fill(const Shaped *fill, const CUDA_MEMCPY3D *part) {
@@ -193,11 +210,7 @@ static CUresult run_fill(Shaped fill, CUdeviceptr to, size_t pitch, size_t width
     shaped_copy(
         &fill,
         (CUDA_MEMCPY3D){{.type = CU_MEMORYTYPE_ARRAY}, side, width * fill.element_size, height, 1});
-    if (fill.transfer.async) {
-        contexts_note(fill.transfer.stream);
-        fill.transfer.must_wait = false;
-    }
-    return transfer_finish(&fill.transfer);
+    return (fill.transfer.async ? transfer_finish_queued : transfer_finish)(&fill.transfer);
 }
 
 #define FILL_BODY(timing, issue, shape)                                                            \

@@ -1,7 +1,6 @@
-/* Kernel launches and graphs. */
+/* Launches, and the other ways in which kernels are handed an address. */
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/driver_stack.h"
-#include "shim/launch/callbacks.h"
 #include "shim/launch/graphs.h"
 
 #define SHAPE_PARAMETERS                                                                           \
@@ -37,61 +36,50 @@ LAUNCH_BODY(config ? config->stream : NULL, launch_kernel(&launch, function, par
 DRIVER_HOOKS(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (executable, stream))
 LAUNCH_BODY(stream, graphs_launch(&launch, executable), (executable, stream))
 
-static CUresult instantiated(CUresult result, const CUgraphExec *executable, CUgraph graph) {
-    graphs_unwrap_callbacks(graph);
-    if (!result)
-        graphs_learn(*executable, graph);
-    return result;
+/* The arguments of these deprecated forms are the driver's alone to see. */
+DRIVER_HOOK(cuLaunch, (CUfunction function), (function))
+LAUNCH_BODY((CUstream)NULL, launch_kernel(&launch, NULL, NULL, NULL), (function))
+
+DRIVER_HOOK(cuLaunchGrid, (CUfunction function, int width, int height), (function, width, height))
+LAUNCH_BODY((CUstream)NULL, launch_kernel(&launch, NULL, NULL, NULL), (function, width, height))
+
+DRIVER_HOOK(cuLaunchGridAsync, (CUfunction function, int width, int height, CUstream stream),
+            (function, width, height, stream))
+LAUNCH_BODY(stream, launch_kernel(&launch, NULL, NULL, NULL), (function, width, height, stream))
+
+static void prepare_each(const CUDA_LAUNCH_PARAMS *launches, unsigned count, const void *caller) {
+    for (const CUDA_LAUNCH_PARAMS *each = launches; each && each < launches + count; each++) {
+        Launch launch;
+        launch_begin(&launch, each->stream ? each->stream : CU_STREAM_LEGACY, caller);
+        launch_kernel(&launch, each->function, each->parameters, NULL);
+    }
 }
 
-DRIVER_HOOKS(cuGraphInstantiate, _v2,
-             (CUgraphExec * executable, CUgraph graph, CUgraphNode *failed, char *log,
-              size_t log_size),
-             (executable, graph, failed, log, log_size)) {
-    graphs_wrap_callbacks(graph);
-    return instantiated(original(executable, graph, failed, log, log_size), executable, graph);
+DRIVER_HOOK(cuLaunchCooperativeKernelMultiDevice,
+            (CUDA_LAUNCH_PARAMS * launches, unsigned count, unsigned flags),
+            (launches, count, flags))
+LAUNCH_BODY(launches &&count ? launches->stream : NULL, prepare_each(launches, count, CALLER()),
+            (launches, count, flags))
+
+DRIVER_HOOK(cuTexObjectCreate,
+            (void *texture, const CUDA_RESOURCE_DESC *source, const void *how, const void *view),
+            (texture, source, how, view)) {
+    if (source &&
+        (source->type == CU_RESOURCE_TYPE_LINEAR || source->type == CU_RESOURCE_TYPE_PITCH2D))
+        launch_prepare_address(source->pointer, CALLER());
+    return original(texture, source, how, view);
 }
 
-DRIVER_HOOK(cuGraphInstantiateWithFlags, (CUgraphExec * executable, CUgraph graph, uint64_t flags),
-            (executable, graph, flags)) {
-    graphs_wrap_callbacks(graph);
-    return instantiated(original(executable, graph, flags), executable, graph);
-}
+/* A tensor map may reach its kernel in device memory. Each form takes at most sixteen words. */
+#define TENSOR_MAP(name)                                                                           \
+    DRIVER_HOOK(name, (TENSOR_WORDS(uintptr_t)), (TENSOR_WORDS())) {                               \
+        launch_prepare_address(address, CALLER());                                                 \
+        return original(TENSOR_WORDS());                                                           \
+    }
+#define TENSOR_WORDS(Type)                                                                         \
+    Type a, Type b, Type c, Type address, Type e, Type f, Type g, Type h, Type i, Type j, Type k,  \
+        Type l, Type m, Type n, Type o, Type p
 
-DRIVER_HOOKS(cuGraphInstantiateWithParams, _ptsz,
-             (CUgraphExec * executable, CUgraph graph, void *how), (executable, graph, how)) {
-    graphs_wrap_callbacks(graph);
-    return instantiated(original(executable, graph, how), executable, graph);
-}
-
-/* Version 2 has one parameter less. */
-DRIVER_HOOKS(cuGraphExecUpdate, _v2,
-             (CUgraphExec executable, CUgraph graph, void *detail, void *more),
-             (executable, graph, detail, more)) {
-    graphs_wrap_callbacks(graph);
-    return instantiated(original(executable, graph, detail, more), &executable, graph);
-}
-
-DRIVER_HOOKS(cuGraphExecKernelNodeSetParams, _v2,
-             (CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *launch),
-             (executable, node, launch)) {
-    CUresult result = original(executable, node, launch);
-    if (!result)
-        graphs_learn_node(executable, node, launch);
-    return result;
-}
-
-DRIVER_HOOK(cuGraphExecHostNodeSetParams,
-            (CUgraphExec executable, CUgraphNode node, const CUDA_HOST_NODE_PARAMS *call),
-            (executable, node, call)) {
-    if (!call || !callbacks_need_wrapping())
-        return original(executable, node, call);
-    CUDA_HOST_NODE_PARAMS wrapped = *call;
-    callbacks_wrap_node(&wrapped);
-    return original(executable, node, &wrapped);
-}
-
-DRIVER_HOOK(cuGraphExecDestroy, (CUgraphExec executable), (executable)) {
-    graphs_forget(executable);
-    return original(executable);
-}
+TENSOR_MAP(cuTensorMapEncodeTiled)
+TENSOR_MAP(cuTensorMapEncodeIm2col)
+TENSOR_MAP(cuTensorMapEncodeIm2colWide)

@@ -1,4 +1,5 @@
 /* Registration, pointer queries, and device allocations. */
+#include "shim/blocks/contents.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/driver_stack.h"
 #include "shim/hostmem/queries.h"
@@ -12,7 +13,7 @@ DRIVER_HOOKS(cuMemHostRegister, _v2, (void *start, size_t bytes, unsigned flags)
              (start, bytes, flags)) {
     CUresult result = registrations_add(original, span_of(start, bytes), flags);
     if (!result)
-        requests_pin(span_of(start, bytes), false);
+        requests_register(span_of(start, bytes));
     return result;
 }
 
@@ -69,17 +70,63 @@ DRIVER_HOOK(cuPointerGetAttributes,
     return result;
 }
 
+DRIVER_HOOK(cuPointerSetAttribute, (const void *value, int attribute, CUdeviceptr pointer),
+            (value, attribute, pointer)) {
+    Query query = queries_begin(pointer);
+    CUresult result = original(value, attribute, query.asked);
+    queries_end(&query);
+    return result;
+}
+
+DRIVER_HOOK(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *bytes, CUdeviceptr pointer),
+            (start, bytes, pointer)) {
+    Query query = queries_begin(pointer);
+    CUresult result = original(start, bytes, query.asked);
+    queries_end(&query);
+    if (!result) {
+        queries_correct(&query, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, start);
+        queries_correct(&query, CU_POINTER_ATTRIBUTE_RANGE_SIZE, bytes);
+    }
+    return result;
+}
+
+static CUresult taken(CUresult result) {
+    if (!result)
+        eviction_follow_driver();
+    return result;
+}
+
 DRIVER_HOOK(cuMemAlloc_v2, (CUdeviceptr * pointer, size_t bytes), (pointer, bytes)) {
     bool pooled = objects_role(CALLER()) == CODE_OFFLOAD;
     if (pooled && (*pointer = device_pool_take(bytes)))
         return CUDA_SUCCESS;
-    CUresult result = YIELDING(original(pointer, bytes));
+    CUresult result = taken(YIELDING(original(pointer, bytes)));
     if (pooled && !result)
         device_pool_note(*pointer, bytes);
     return result;
 }
 
+#if UMSHIM_MANAGED
+/* The program may store pointers to the heap there, for its kernels. */
+DRIVER_HOOK(cuMemAllocManaged, (CUdeviceptr * pointer, size_t bytes, unsigned flags),
+            (pointer, bytes, flags)) {
+    contents_lose_track();
+    return original(pointer, bytes, flags);
+}
+#endif
+
+/* An allocation may begin where its block does, which the driver would free. */
+DRIVER_HOOK(cuMemFreeHost, (void *pointer), (pointer)) {
+    return block_map_find((uintptr_t)pointer) ? CUDA_ERROR_INVALID_VALUE : original(pointer);
+}
+
+DRIVER_HOOKS(cuMemFreeAsync, _ptsz, (CUdeviceptr pointer, CUstream stream), (pointer, stream)) {
+    return block_map_find(pointer) ? CUDA_ERROR_INVALID_VALUE : original(pointer, stream);
+}
+
 DRIVER_HOOK(cuMemFree_v2, (CUdeviceptr pointer), (pointer)) {
+    if (block_map_find(pointer))
+        return CUDA_ERROR_INVALID_VALUE;
     if (device_pool_keep(pointer))
         return CUDA_SUCCESS;
     CUresult result = original(pointer);
@@ -102,12 +149,12 @@ DRIVER_HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, to
     return result;
 }
 
-/* Other calls that take device memory. Each takes at most five words, and ignores the rest. */
+/* Other calls that take device memory. Each takes at most eight words, and ignores the rest. */
 #define TAKES_DEVICE_MEMORY(name)                                                                  \
-    DRIVER_HOOK(name, (uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e),           \
-                (a, b, c, d, e)) {                                                                 \
-        return YIELDING(ON_DRIVER_STACK(original, (a, b, c, d, e)));                               \
+    DRIVER_HOOK(name, (WORDS(uintptr_t)), (WORDS())) {                                             \
+        return taken(YIELDING(ON_DRIVER_STACK(original, (WORDS()))));                              \
     }
+#define WORDS(Type) Type a, Type b, Type c, Type d, Type e, Type f, Type g, Type h
 
 TAKES_DEVICE_MEMORY(cuMemAllocPitch_v2)
 TAKES_DEVICE_MEMORY(cuMemAllocAsync)
@@ -120,5 +167,8 @@ TAKES_DEVICE_MEMORY(cuArray3DCreate_v2)
 TAKES_DEVICE_MEMORY(cuMipmappedArrayCreate)
 TAKES_DEVICE_MEMORY(cuModuleLoadData)
 TAKES_DEVICE_MEMORY(cuModuleLoadDataEx)
+TAKES_DEVICE_MEMORY(cuLibraryLoadData)
 TAKES_DEVICE_MEMORY(cuCtxSetLimit)
 TAKES_DEVICE_MEMORY(cuCtxCreate_v2)
+TAKES_DEVICE_MEMORY(cuCtxCreate_v3)
+TAKES_DEVICE_MEMORY(cuCtxCreate_v4)

@@ -2,6 +2,7 @@
 #include "shim/driver/fence.h"
 #include "shim/hook/gomp_hook.h"
 #include "shim/offload/presence.h"
+#include "shim/placement/requests.h"
 
 /* Treats the routine as a construct of one clause. Returns whether that left nothing to do. */
 static bool absorbed(ConstructKind kind, void *address, size_t size, unsigned short map,
@@ -118,6 +119,8 @@ static bool copied_in_place(void *to, bool to_device, void *from, bool from_devi
     } else {
         fence_wait_for_stream(gomp_runtime.stream(&site));
         memmove(to, from, bytes);
+        requests_note_cpu_use(span_of(to, bytes));
+        requests_note_cpu_use(span_of(from, bytes));
     }
     return true;
 }

@@ -4,7 +4,7 @@
 #include "cuda/memory.h"
 #include "shim/base/guard.h"
 #include "shim/blocks/block_map.h"
-#include "shim/blocks/residency.h"
+#include "shim/blocks/contents.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/fence.h"
@@ -91,6 +91,8 @@ size_t transfer_operand(Transfer *transfer, Span span) {
                       : run_in_table(transfer, span, &ours);
     if (!ours)
         return run;
+    if (block && kind_is(block->kind, DEMAND_PAGED))
+        contents_note((Span){span.start, span.start + run});
     bool overlaps = transfer->async && is_registered_by_program(span);
     if (overlaps || !block)
         contexts_note(transfer->stream);
@@ -112,6 +114,13 @@ CUresult transfer_finish(Transfer *transfer) {
     if (transfer->uses_ranges)
         ranges_end_use();
     return transfer->result;
+}
+
+CUresult transfer_finish_queued(Transfer *transfer) {
+    contexts_note(transfer->stream);
+    transfer_was_overtaken(transfer, transfer->result);
+    transfer->must_wait = false;
+    return transfer_finish(transfer);
 }
 
 /* Before the operands are noted, since the driver will not see this one. What a runtime uploads
@@ -140,21 +149,26 @@ static bool is_between_hosts(uintptr_t one, uintptr_t other) {
            (block_map_find(other) || memory_type(other) == CU_MEMORYTYPE_HOST);
 }
 
-static void cut_at_residency(Linear *copy) {
-    uintptr_t start = block_map_find(copy->to) ? copy->to : copy->from;
-    uintptr_t end = align_up(start + 1, GRANULE);
-    while (end < start + copy->bytes && residency_of(end) == residency_of(start))
-        end += GRANULE;
-    copy->bytes = size_min(copy->bytes, end - start);
-    copy->on_gpu = residency_of(start) != CU_DEVICE_CPU;
+void transfer_pair(Transfer *transfer, uintptr_t to, uintptr_t from) {
+    if (!transfer->must_wait)
+        transfer->must_wait = is_between_hosts(to, from) || is_between_hosts(from, to);
 }
 
-/* A call that names it as the host's would have the CPU fetch it. */
-CUresult linear_copy_on_gpu(const Linear *copy) {
-    return cu.copy_async(copy->to, copy->from, copy->bytes, copy->transfer.stream);
+static CUresult copy_by_route(const Linear *copy, Route route) {
+    CUstream stream = copy->transfer.stream;
+    if (route == ROUTE_UPLOAD)
+        return cu.upload_async(copy->to, copy->from, copy->bytes, stream);
+    if (route == ROUTE_DOWNLOAD)
+        return cu.download_async(copy->to, copy->from, copy->bytes, stream);
+    if (route != ROUTE_BY_CPU || capture_holds(stream))
+        return cu.copy_async(copy->to, copy->from, copy->bytes, stream);
+    CUresult error = fence_wait_for_stream(stream);
+    if (!error)
+        memmove((void *)copy->to, (const void *)copy->from, copy->bytes);
+    return error;
 }
 
-bool linear_next(Linear *copy) {
+static bool next_piece(Linear *copy, Route *route) {
     Transfer *transfer = &copy->transfer;
     bool first = !copy->begun;
     if (!first && !transfer_was_overtaken(transfer, transfer->result)) {
@@ -167,18 +181,27 @@ bool linear_next(Linear *copy) {
     copy->begun = true;
     copy->bytes = copy->remaining;
     Span source = {copy->from, copy->from + copy->bytes};
+    if (first && copy->host_source)
+        direction_note_source(source);
     if (first && copy->host_source && bounces(transfer, source, copy->bytes, copy->to))
         copy->from = (uintptr_t)memcpy(transfer->bounce, (const void *)copy->from, copy->bytes);
-    if (copy->partly_on_gpu && !transfer->bounce)
-        cut_at_residency(copy);
+    *route = copy->named ? direction_route(copy->to, copy->from, &copy->bytes, copy->placed)
+                         : ROUTE_AS_CALLED;
     if (!copy->to_is_offset)
         copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->bytes});
     if (!copy->from_is_offset)
         copy->bytes = transfer_operand(transfer, (Span){copy->from, copy->from + copy->bytes});
-    if (!transfer->must_wait)
-        transfer->must_wait =
-            is_between_hosts(copy->to, copy->from) || is_between_hosts(copy->from, copy->to);
+    transfer_pair(transfer, copy->to, copy->from);
     return true;
+}
+
+bool linear_next(Linear *copy) {
+    for (Route route = ROUTE_AS_CALLED; next_piece(copy, &route);) {
+        if (route == ROUTE_AS_CALLED || route == copy->named)
+            return true;
+        copy->transfer.result = copy_by_route(copy, route);
+    }
+    return false;
 }
 
 CUresult linear_finish(Linear *copy) {
@@ -188,9 +211,9 @@ CUresult linear_finish(Linear *copy) {
 }
 
 CUresult linear_copy_apart(Transfer *transfer, uintptr_t to, uintptr_t from, size_t bytes) {
-    Linear piece = {*transfer, to, from, .remaining = bytes};
+    Linear piece = {*transfer, to, from, .remaining = bytes, ROUTE_BY_GPU};
     while (linear_next(&piece))
-        piece.transfer.result = linear_copy_on_gpu(&piece);
+        piece.transfer.result = copy_by_route(&piece, ROUTE_BY_GPU);
     *transfer = piece.transfer;
     return transfer->result;
 }
@@ -221,10 +244,18 @@ static size_t side_run(Shaped *copy, const CUDA_MEMCPY3D *part, CUmemcpy3DSide s
     return run == extent ? SIZE_MAX : run;
 }
 
+static CUresult issue_part(Shaped *copy, CUDA_MEMCPY3D part) {
+    uintptr_t to = part.to.type == CU_MEMORYTYPE_ARRAY ? 0 : *side_address(&part.to);
+    uintptr_t from = part.from.type == CU_MEMORYTYPE_ARRAY ? 0 : *side_address(&part.from);
+    transfer_pair(&copy->transfer, to, from);
+    direction_name_sides(&part);
+    return copy->issue(copy, &part);
+}
+
 static CUresult copy_part(Shaped *copy, CUDA_MEMCPY3D part) {
     size_t run = size_min(side_run(copy, &part, part.to), side_run(copy, &part, part.from));
     if (run == SIZE_MAX) {
-        CUresult result = copy->issue(copy, &part);
+        CUresult result = issue_part(copy, part);
         return transfer_was_overtaken(&copy->transfer, result) ? copy_part(copy, part) : result;
     }
 
@@ -280,4 +311,15 @@ static void bounce_rows(Transfer *transfer, CUDA_MEMCPY3D *copy) {
 CUresult shaped_copy(Shaped *copy, CUDA_MEMCPY3D whole) {
     bounce_rows(&copy->transfer, &whole);
     return copy->transfer.result = copy_part(copy, whole);
+}
+
+static CUresult issue_apart(const Shaped *copy, const CUDA_MEMCPY3D *part) {
+    return cu.copy_3d_async(part, copy->transfer.stream);
+}
+
+CUresult shaped_copy_apart(Transfer *transfer, CUDA_MEMCPY3D whole) {
+    Shaped copy = {*transfer, issue_apart};
+    CUresult result = copy_part(&copy, whole);
+    *transfer = copy.transfer;
+    return result;
 }

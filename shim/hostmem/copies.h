@@ -1,8 +1,7 @@
 /* Gives copies and fills of the shim's memory the meaning that they have for pageable memory. */
 #pragma once
 
-#include "cuda/abi.h"
-#include "shim/base/spans.h"
+#include "shim/hostmem/direction.h"
 
 /* One call of the program's. `stream` is never null. */
 typedef struct {
@@ -34,23 +33,28 @@ bool transfer_was_overtaken(Transfer *transfer, CUresult result);
 /* Waits, if the operands call for that. Returns what the program is to be told. */
 CUresult transfer_finish(Transfer *transfer);
 
-/* A one-dimensional copy, made piece by piece: call the driver with `to`, `from` and `bytes`, and
- * store its result, for as long as linear_next returns true. */
+/* The same with no wait, for a call that the driver refuses on pageable memory. */
+CUresult transfer_finish_queued(Transfer *transfer);
+
+/* Notes that two operands are the sides of one copy. */
+void transfer_pair(Transfer *transfer, uintptr_t to, uintptr_t from);
+
+/* A one-dimensional copy, made piece by piece: make the program's call with `to`, `from` and
+ * `bytes`, and store its result, for as long as linear_next returns true. */
 typedef struct {
     Transfer transfer;
     uintptr_t to, from;
     size_t bytes;
     size_t remaining;
-    bool host_source;                  /* the call takes pageable memory as its source */
+    Route named;      /* what the call itself says; ROUTE_AS_CALLED if it takes no host memory */
+    bool host_source; /* the call takes pageable memory as its source */
     bool to_is_offset, from_is_offset; /* in an array */
-    bool partly_on_gpu; /* an operand is paged on demand, and the residency table has it */
-    bool on_gpu;        /* this piece of it is, so linear_copy_on_gpu is the call to make */
+    bool placed;                       /* as for direction_route */
     bool begun;
     uint64_t began; /* from clock_now */
 } Linear;
 
 bool linear_next(Linear *copy);
-CUresult linear_copy_on_gpu(const Linear *copy);
 CUresult linear_finish(Linear *copy);
 
 /* Makes one copy of a batch that the driver cannot take as it is. */
@@ -68,6 +72,9 @@ typedef struct Shaped {
 
 /* Stores the result too. */
 CUresult shaped_copy(Shaped *copy, CUDA_MEMCPY3D whole);
+
+/* As linear_copy_apart. */
+CUresult shaped_copy_apart(Transfer *transfer, CUDA_MEMCPY3D whole);
 
 /* The bytes from the first row's start to the last row's end. */
 size_t shaped_extent(size_t width, size_t height, size_t depth, size_t pitch, size_t layer_rows);

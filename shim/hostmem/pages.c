@@ -3,6 +3,7 @@
 #include "shim/base/maps.h"
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/contents.h"
 #include "shim/heap/early_blocks.h"
 #include "shim/hostmem/address.h"
 #include "shim/hostmem/ranges.h"
@@ -40,7 +41,7 @@ static int drop_in_block(Block *block, Span span, int advice) {
     if (block->protected)
         maps_each(zero_in_mapping, &span);
     else
-        memset((void *)span.start, 0, span_size(span_common(span, block_span(block))));
+        contents_clear(block, span_common(span, block_span(block)));
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "shim/blocks/block_map.h"
 #include "shim/driver/submission.h"
 #include "shim/hostmem/ranges.h"
+#include "shim/kinds/choice.h"
 
 Query queries_prepare(uintptr_t address) {
     Span byte = {address, address + 1};
@@ -11,8 +12,11 @@ Query queries_prepare(uintptr_t address) {
     Registration registration;
     if ((!block || !kind_is(block->kind, GPU_VISIBLE)) && !ranges_underlie(byte))
         return (Query){address, address};
-    if (!table_find_registration(byte, &registration))
-        return (Query){address, (CUdeviceptr)queries_prepare};
+    if (!table_find_registration(byte, &registration)) {
+        /* UCX must know what it cannot register with the device. */
+        bool truthful = block && kind_is(block->kind, DEMAND_PAGED) && choice_meets_rdma();
+        return (Query){address, truthful ? address : (CUdeviceptr)queries_prepare};
+    }
     return registration.token ? (Query){address, (CUdeviceptr)registration.token, registration.span}
                               : (Query){address, address};
 }

@@ -16,6 +16,7 @@
 #include "shim/hostmem/stack_ranges.h"
 #include "shim/hostmem/table.h"
 #include "shim/kinds/budget.h"
+#include "shim/observe/counters.h"
 
 #define DEVICE_CACHE_BITS 10
 
@@ -68,6 +69,7 @@ Reachability reach_of(uintptr_t address) {
 }
 
 void reach_raise(Need need) {
+    contents_lose_track();
     for (Need known = reach_need; known < need;)
         if (atomic_compare_exchange_weak(&reach_need, &known, need))
             break;

@@ -1,11 +1,13 @@
 #include "shim/kinds/budget.h"
 
+#include "shim/base/options.h"
 #include "shim/base/system.h"
-#include "shim/driver/session.h"
+#include "shim/blocks/blocks.h"
+#include "shim/blocks/contents.h"
 
 #define MOST_RETAINED (8 * GIB)
 
-static _Atomic size_t locked_bytes, other_bytes; /* calls in flight count too */
+static _Atomic size_t charged; /* calls in flight count too */
 
 size_t budget_pin_limit(void) {
     size_t limit = option(OPTION_PIN_LIMIT);
@@ -22,31 +24,29 @@ size_t budget_retain(void) {
     return RELAXED_LOAD(&share);
 }
 
-size_t budget_limit(MemoryKind kind) {
-    if (kind_is(kind, PAGE_LOCKED))
-        return budget_pin_limit();
-    return option(OPTION_LIMIT) == VALUE_AUTO ? session.gpu_memory : option(OPTION_LIMIT);
+static size_t unused_bytes(void) {
+    blocks_lock();
+    size_t bytes = contents_survey();
+    blocks_unlock();
+    return bytes;
 }
 
-static _Atomic size_t *account_of(MemoryKind kind) {
-    return kind_is(kind, PAGE_LOCKED) ? &locked_bytes : &other_bytes;
+size_t budget_room(void) {
+    size_t limit = budget_pin_limit();
+    size_t used = charged;
+    used -= size_min(used, unused_bytes());
+    return limit - size_min(limit, used);
 }
 
-size_t budget_room(MemoryKind kind) {
-    size_t limit = budget_limit(kind);
-    return limit - size_min(limit, *account_of(kind));
+bool budget_charge(size_t bytes, bool limited) {
+    size_t used = atomic_fetch_add(&charged, bytes) + bytes;
+    size_t limit = limited ? budget_pin_limit() : SIZE_MAX;
+    if (used <= limit || used - limit <= unused_bytes())
+        return true;
+    charged -= bytes;
+    return false;
 }
 
-Fallback budget_charge(MemoryKind kind, size_t bytes, bool limited) {
-    size_t limit = limited ? budget_limit(kind) : SIZE_MAX;
-    size_t used = *account_of(kind);
-    do {
-        if (used + bytes > limit)
-            return kind_is(kind, PAGE_LOCKED) ? FALLBACK_PIN_LIMIT : FALLBACK_LIMIT;
-    } while (!atomic_compare_exchange_weak(account_of(kind), &used, used + bytes));
-    return FALLBACK_NONE;
-}
-
-void budget_refund(MemoryKind kind, size_t bytes) {
-    *account_of(kind) -= bytes;
+void budget_refund(size_t bytes) {
+    charged -= bytes;
 }

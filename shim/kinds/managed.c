@@ -3,41 +3,26 @@
 #include "cuda/memory.h"
 #include "shim/base/log.h"
 #include "shim/base/maps.h"
-#include "shim/blocks/allocation.h"
+#include "shim/blocks/contents.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/contexts.h"
+#include "shim/driver/session.h"
 #include "shim/kinds/operations.h"
+#include "shim/managed/hints.h"
+#include "shim/managed/supply.h"
 #include "shim/observe/counters.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 static bool available(const Gpus *gpus, bool named, ErrorText *why_not) {
-    (void)named;
     if (!UMSHIM_MANAGED)
         return log_blame(why_not, "this build has no managed memory");
     if (!gpus->can.managed)
         return log_blame(why_not, "a GPU lacks managed memory");
+    if (!named && session.start_rule.pins_memory)
+        return log_blame(why_not, "the program %s, for which Linux refuses managed memory",
+                         session.start_rule.pins_memory);
     return gpus->can.concurrent || log_blame(why_not, "a GPU lacks concurrent managed access");
-}
-
-static CUresult obtain(BlockMemory *memory) {
-    CUdeviceptr address = 0;
-    CUresult error = CUDA_ERROR_NOT_SUPPORTED;
-#if UMSHIM_MANAGED
-    error = cu.managed_allocate(&address, memory->size + GRANULE, CU_MEM_ATTACH_GLOBAL);
-#endif
-    memory->handle = (void *)address;
-    memory->base = (char *)align_up(address, GRANULE);
-    if (error || residency_add(span_of(memory->base, memory->size)))
-        return error;
-    cu.device_free(address);
-    return CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-static CUresult release(const BlockMemory *memory) {
-    residency_set(span_of(memory->base, memory->size), CU_DEVICE_CPU);
-    return cu.device_free((CUdeviceptr)memory->handle);
 }
 
 /* The first part of the span that fits in the room. */
@@ -58,6 +43,7 @@ static CUresult prefetch(Move *move) {
     if (!span_size(span))
         return CUDA_ERROR_OUT_OF_MEMORY;
     contexts_note(move->stream);
+    contents_note(span);
     CUresult error = memory_prefetch((void *)span.start, span_size(span), move->to, move->stream);
     if (error)
         return error;
@@ -69,10 +55,8 @@ static CUresult prefetch(Move *move) {
 /* The driver takes a page out of the CPU's page table when it leaves the host. */
 static bool is_at_hand(uintptr_t address) {
     size_t page = (size_t)getpagesize();
-    int page_table = open(MAPS_PAGE_TABLE, O_RDONLY | O_CLOEXEC);
-    if (page_table < 0)
-        return false;
-    bool present = maps_any_present(page_table, align_down(address, page), page);
+    int page_table = maps_open_page_table();
+    bool present = maps_presence(page_table, align_down(address, page), page) == PAGES_PRESENT;
     close(page_table);
     return present;
 }
@@ -85,9 +69,10 @@ static void notice_touches(Span span) {
         Span part = span_common(own, (Span){at, at + GRANULE});
         if (part.start >= part.end || residency_of(at) == CU_DEVICE_CPU)
             continue;
-        if (page_table < 0 && (page_table = open(MAPS_PAGE_TABLE, O_RDONLY | O_CLOEXEC)) < 0)
+        if (page_table < 0 && (page_table = maps_open_page_table()) < 0)
             return;
-        if (maps_any_present(page_table, part.start, span_size(part))) {
+        if (maps_presence(page_table, part.start, span_size(part)) == PAGES_PRESENT) {
+            residency_granule(at)->early_returns = 0;
             residency_set(part, CU_DEVICE_CPU);
             residency_note_touch(part);
             counter_add(COUNTER_RETURNED_BYTES, span_size(part));
@@ -97,23 +82,17 @@ static void notice_touches(Span span) {
         close(page_table);
 }
 
-static bool has_own_hints(uintptr_t granule) {
-    return allocation_any_marked((Span){granule, granule + GRANULE}, MARK_STEERED);
-}
-
-static void steer(Span span, CUdevice device, bool home) {
-    span.start += has_own_hints(span.start) ? GRANULE : 0;
-    span.end -= has_own_hints(span.end - GRANULE) ? GRANULE : 0;
-    if (span.start >= span.end)
+static void renew(Span span) {
+    hints_forget_freed();
+    if (!cu.discard || !residency_next_away(span.start, span.end))
         return;
-    memory_advise((void *)span.start, span_size(span),
-                  home ? CU_MEM_ADVISE_SET_PREFERRED_LOCATION
-                       : CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION,
-                  CU_DEVICE_CPU);
-    memory_advise((void *)span.start, span_size(span),
-                  home ? CU_MEM_ADVISE_SET_ACCESSED_BY : CU_MEM_ADVISE_UNSET_ACCESSED_BY, device);
+    /* Placement learns from the last owner's touches, which the discard would hide. */
+    notice_touches(span);
+    if (residency_next_away(span.start, span.end) && hints_discard(span))
+        residency_set(span, CU_DEVICE_CPU);
 }
 
 /* The driver promises no alignment, hence the granule to spare. */
-const KindOperations managed_operations = {available, obtain,     release,        GRANULE,
-                                           prefetch,  is_at_hand, notice_touches, steer};
+const KindOperations managed_operations = {
+    available,  supply_take,    supply_release, GRANULE,         prefetch,
+    is_at_hand, notice_touches, hints_steer,    hints_keep_home, renew};

@@ -21,10 +21,17 @@ typedef struct {
     CUresult (*move)(Move *move);
     bool (*is_at_hand)(uintptr_t address);
 
-    /* For one that is paged on demand. The first enters in that table what the CPU has taken back;
-     * the second has `device` use the pages at home rather than take them, or undoes that. */
+    /* The rest are for one that is paged on demand. */
+
+    /* Enters in that table what the CPU has taken back. */
     void (*notice_touches)(Span span);
+    /* Has `device` use the pages at home rather than take them, or undoes that. */
     void (*steer)(Span span, CUdevice device, bool home);
+    /* The same for every GPU until the allocation is freed, and brings the pages home. */
+    void (*keep_home)(Span span);
+    /* Memory is being handed out, and must owe nothing to its last owner. `span` may be empty, and
+     * otherwise its granules hold nothing else. */
+    void (*renew)(Span span);
 } KindOperations;
 
 #define KIND(id, name, api_value, traits, operations) extern HIDDEN const KindOperations operations;

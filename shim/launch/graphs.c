@@ -5,12 +5,14 @@
 #include "shim/base/lock.h"
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/contents.h"
 #include "shim/driver/session.h"
 #include "shim/launch/callbacks.h"
 
 typedef struct {
     uintptr_t word;
     CUgraphNode node;
+    CUgraphNode outermost; /* that node, or the one whose child graph it is in */
     bool certain;
 } Word;
 
@@ -18,11 +20,41 @@ typedef struct {
     Span handle;
     Word *words;
     size_t count, room;
-    CUgraphNode node; /* the one being scanned */
+    CUgraphNode node, outermost; /* being scanned */
 } Graph;
 
 static Lock lock = LOCK_OF(GRAPHS);
 static SpanSet graphs;
+
+/* The driver owns the bodies, for as long as the node lasts. */
+typedef struct {
+    Span node;
+    const CUgraph *bodies;
+    size_t count;
+} Conditional;
+
+static Lock conditionals_lock = LOCK_OF(CONDITIONALS);
+static SpanSet conditionals;
+
+void graphs_note_node(CUgraphNode node, const CUgraphNodeParams *parameters) {
+    if (parameters->type != CU_GRAPH_NODE_TYPE_CONDITIONAL)
+        return;
+    lock_take(&conditionals_lock);
+    spans_remove_overlapping(&conditionals, span_of(node, 1));
+    Conditional *known = spans_add(&conditionals, span_of(node, 1), sizeof *known);
+    if (known)
+        *known = (Conditional){known->node, parameters->conditional.bodies,
+                               parameters->conditional.count};
+    lock_release(&conditionals_lock);
+}
+
+static Conditional conditional_at(CUgraphNode node) {
+    lock_take(&conditionals_lock);
+    const Conditional *known = spans_find(&conditionals, span_of(node, 1));
+    Conditional found = known ? *known : (Conditional){0};
+    lock_release(&conditionals_lock);
+    return found;
+}
 
 static void add_word(void *data, uintptr_t word, bool certain) {
     Graph *graph = data;
@@ -38,7 +70,7 @@ static void add_word(void *data, uintptr_t word, bool certain) {
         graph->words = words;
         graph->room = room;
     }
-    graph->words[graph->count++] = (Word){word, graph->node, certain};
+    graph->words[graph->count++] = (Word){word, graph->node, graph->outermost, certain};
 }
 
 static void add_kernel(Graph *graph, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *launch) {
@@ -48,9 +80,11 @@ static void add_kernel(Graph *graph, CUgraphNode node, const CUDA_KERNEL_NODE_PA
         launch_scan(kernel, kernels_arguments(launch->parameters, launch->extra), add_word, graph);
 }
 
-/* Child graphs' nodes too. */
-static void each_node(CUgraph source, void (*visit)(void *data, CUgraphNode node, int type),
-                      void *data) {
+typedef void NodeVisitor(void *data, CUgraphNode node, int type, CUgraphNode outermost);
+
+/* The nodes of child graphs and bodies too. `outer` is the node that `source` is within, or null.
+ */
+static void each_node(CUgraph source, CUgraphNode outer, NodeVisitor *visit, void *data) {
     size_t count = 0;
     CUgraphNode *nodes = cu.graph_nodes(source, NULL, &count) || !count
                              ? NULL
@@ -61,21 +95,27 @@ static void each_node(CUgraph source, void (*visit)(void *data, CUgraphNode node
         int type = -1;
         CUgraph child = NULL;
         cu.graph_node_type(nodes[i], &type);
+        CUgraphNode outermost = outer ? outer : nodes[i];
+        Conditional inner =
+            type == CU_GRAPH_NODE_TYPE_CONDITIONAL ? conditional_at(nodes[i]) : (Conditional){0};
         if (type == CU_GRAPH_NODE_TYPE_GRAPH && !cu.graph_child(nodes[i], &child))
-            each_node(child, visit, data);
-        else
-            visit(data, nodes[i], type);
+            inner = (Conditional){.bodies = &child, 1};
+        for (size_t body = 0; body < inner.count; body++)
+            each_node(inner.bodies[body], outermost, visit, data);
+        visit(data, nodes[i], type, outermost);
     }
     next.free(nodes);
 }
 
-static void add_node(void *graph, CUgraphNode node, int type) {
+static void add_node(void *graph, CUgraphNode node, int type, CUgraphNode outermost) {
     CUDA_KERNEL_NODE_PARAMS launch = {0};
+    ((Graph *)graph)->outermost = outermost;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL && !cu.graph_kernel(node, &launch))
         add_kernel(graph, node, &launch);
 }
 
-static void change_host_node(void *change, CUgraphNode node, int type) {
+static void change_host_node(void *change, CUgraphNode node, int type, CUgraphNode outermost) {
+    (void)outermost;
     CUDA_HOST_NODE_PARAMS call;
     if (type != CU_GRAPH_NODE_TYPE_HOST || cu.graph_host(node, &call))
         return;
@@ -85,12 +125,12 @@ static void change_host_node(void *change, CUgraphNode node, int type) {
 
 void graphs_wrap_callbacks(CUgraph graph) {
     if (callbacks_need_wrapping())
-        each_node(graph, change_host_node, callbacks_wrap_node);
+        each_node(graph, NULL, change_host_node, callbacks_wrap_node);
 }
 
 void graphs_unwrap_callbacks(CUgraph graph) {
     if (callbacks_need_wrapping())
-        each_node(graph, change_host_node, callbacks_unwrap_node);
+        each_node(graph, NULL, change_host_node, callbacks_unwrap_node);
 }
 
 static Graph *find_or_add(CUgraphExec executable) {
@@ -99,29 +139,48 @@ static Graph *find_or_add(CUgraphExec executable) {
 }
 
 void graphs_learn(CUgraphExec executable, CUgraph graph) {
+    contents_lose_track(); /* Its copies and fills are not looked at. */
     if (!cu.function_parameter)
         return;
     lock_take(&lock);
     Graph *known = find_or_add(executable);
     if (known) {
         known->count = 0;
-        each_node(graph, add_node, known);
+        each_node(graph, NULL, add_node, known);
     }
     lock_release(&lock);
+}
+
+/* Needs the lock. */
+static Graph *without_node(CUgraphExec executable, CUgraphNode node) {
+    Graph *graph = find_or_add(executable);
+    if (!graph)
+        return NULL;
+    size_t kept = 0;
+    graph->outermost = node;
+    for (size_t i = 0; i < graph->count; i++)
+        if (graph->words[i].node == node)
+            graph->outermost = graph->words[i].outermost;
+        else if (graph->words[i].outermost != node)
+            graph->words[kept++] = graph->words[i];
+    graph->count = kept;
+    return graph;
 }
 
 void graphs_learn_node(CUgraphExec executable, CUgraphNode node,
                        const CUDA_KERNEL_NODE_PARAMS *launch) {
     lock_take(&lock);
-    Graph *graph = find_or_add(executable);
-    if (graph) {
-        size_t kept = 0;
-        for (size_t i = 0; i < graph->count; i++)
-            if (graph->words[i].node != node)
-                graph->words[kept++] = graph->words[i];
-        graph->count = kept;
+    Graph *graph = without_node(executable, node);
+    if (graph)
         add_kernel(graph, node, launch);
-    }
+    lock_release(&lock);
+}
+
+void graphs_learn_child(CUgraphExec executable, CUgraphNode node, CUgraph child) {
+    lock_take(&lock);
+    Graph *graph = cu.function_parameter ? without_node(executable, node) : NULL;
+    if (graph)
+        each_node(child, node, add_node, graph);
     lock_release(&lock);
 }
 

@@ -10,9 +10,13 @@ void graphs_unwrap_callbacks(CUgraph graph);
 /* `executable` has been made from `graph`, or updated to match it. */
 void graphs_learn(CUgraphExec executable, CUgraph graph);
 
-/* One of its kernel nodes has been given new arguments. */
+/* One of its nodes has been given new arguments, or a new child graph. */
 void graphs_learn_node(CUgraphExec executable, CUgraphNode node,
                        const CUDA_KERNEL_NODE_PARAMS *launch);
+void graphs_learn_child(CUgraphExec executable, CUgraphNode node, CUgraph child);
+
+/* A node has been added to a graph. Before CUDA 13.2 only this tells a conditional one's bodies. */
+void graphs_note_node(CUgraphNode node, const CUgraphNodeParams *parameters);
 
 void graphs_forget(CUgraphExec executable);
 

@@ -3,6 +3,7 @@
 #include "shim/base/log.h"
 #include "shim/base/units.h"
 #include "shim/blocks/block_map.h"
+#include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/submission.h"
 #include "shim/heap/heap.h"
@@ -54,7 +55,19 @@ CUresult launch_end(Launch *launch, CUresult result) {
     return result;
 }
 
-static void name_in_block(Launch *launch, uintptr_t word) {
+static void find_device_member(void *found, uintptr_t word, bool certain) {
+    *(bool *)found |= !certain && !block_map_find(word) && reach_of(word) == IN_DEVICE_MEMORY;
+}
+
+/* Programs that make their own copies keep both pointers in one struct. */
+static bool is_host_twin(const Launch *launch, const Allocation *allocation) {
+    bool beside_device_memory = false;
+    if (kind_is(chosen.kind, DEMAND_PAGED) && !(allocation->marks & MARK_PLACED) && launch->kernel)
+        launch_scan(launch->kernel, launch->arguments, find_device_member, &beside_device_memory);
+    return beside_device_memory || placement_doubts(allocation);
+}
+
+static void name_in_block(Launch *launch, uintptr_t word, bool certain) {
     Allocation allocation;
     if (table_find_registration((Span){word, word + 1}, &(Registration){0})) {
         kernel_use_note(&kernels_may_await_host);
@@ -64,7 +77,7 @@ static void name_in_block(Launch *launch, uintptr_t word) {
         return;
     kernel_use_note(&kernels_use_host);
     reach_note_need(NEED_CERTAIN);
-    if (kind_is(chosen.kind, MOVES))
+    if (kind_is(chosen.kind, MOVES) && (certain || !is_host_twin(launch, &allocation)))
         placement_use(&launch->placement, &allocation);
 }
 
@@ -96,13 +109,16 @@ static bool name_ordinary(const Launch *launch, uintptr_t word, bool certain) {
 }
 
 void launch_word(Launch *launch, uintptr_t word, bool certain) {
-    /* Frameworks pass large structs whose padding holds old pointers. */
-    if (!certain && !session.start_rule.uses_gpu)
-        return;
     Block *block = block_map_find(word);
+    /* Frameworks pass large structs whose padding holds old pointers. */
+    if (!certain && !session.start_rule.uses_gpu) {
+        if (block)
+            contents_lose_track();
+        return;
+    }
     if (block) {
         if (kind_is(block->kind, GPU_VISIBLE))
-            name_in_block(launch, word);
+            name_in_block(launch, word, certain);
         return;
     }
     if (!name_ordinary(launch, word, certain))
@@ -139,7 +155,7 @@ static void visit_word(void *launch, uintptr_t word, bool certain) {
 }
 
 void launch_kernel(Launch *launch, CUfunction function, void **parameters, void **extra) {
-    const Kernel *kernel = kernels_find(function);
+    const Kernel *kernel = function ? kernels_find(function) : NULL;
     if (!kernel) {
         launch->name = "(unknown)";
         kernel_use_note(&kernels_use_host);
@@ -152,7 +168,17 @@ void launch_kernel(Launch *launch, CUfunction function, void **parameters, void 
         RELAXED_STORE(&last_name, kernel->name);
         RELAXED_STORE(&last_generation, kernel->generation);
     }
-    scan(kernel, kernels_arguments(parameters, extra), visit_word, launch);
+    launch->kernel = kernel;
+    launch->arguments = kernels_arguments(parameters, extra);
+    scan(kernel, launch->arguments, visit_word, launch);
+}
+
+void launch_prepare_address(uintptr_t address, const void *caller) {
+    Launch launch;
+    if (!block_map_find(address) || capture_any())
+        return;
+    launch_begin(&launch, CU_STREAM_LEGACY, caller);
+    launch_word(&launch, address, true);
 }
 
 static void likely_cause(char *text, size_t size) {

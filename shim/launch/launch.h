@@ -10,6 +10,8 @@ typedef struct {
     const void *caller;
     uint64_t began;
     bool uses_ranges;
+    const Kernel *kernel; /* and its arguments, while they are scanned */
+    Arguments arguments;
 } Launch;
 
 /* Bracket the launch. `stream` must not be null: name the default stream that is meant. */
@@ -20,7 +22,7 @@ CUresult launch_end(Launch *launch, CUresult result);
 void launch_submit(Launch *launch);
 CUresult launch_submitted(const Launch *launch, CUresult result);
 
-/* Before that, for a kernel. */
+/* Before that, for a kernel. It is null if its arguments cannot be read. */
 void launch_kernel(Launch *launch, CUfunction function, void **parameters, void **extra);
 
 /* Or for a word that launch_scan found earlier. */
@@ -30,6 +32,9 @@ void launch_word(Launch *launch, uintptr_t word, bool certain);
  * it is an argument of its own. */
 void launch_scan(const Kernel *kernel, Arguments arguments,
                  void (*visit)(void *data, uintptr_t word, bool certain), void *data);
+
+/* For an address that kernels will use without naming it, as through a texture. */
+void launch_prepare_address(uintptr_t address, const void *caller);
 
 /* A driver call has reported an illegal address. Says, once, what may have caused it. */
 void launch_explain_fault(void);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/base/spans.h"
+#include "shim/driver/call.h"
 #include "shim/driver/gpus.h"
 
 /* Larger pieces move no faster. */
@@ -11,16 +12,6 @@
 #define ADDRESSES_ONLY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 typedef CUmemGenericAllocationHandle Handle;
-
-/* For a call that cannot be done without: a failure that passes must not lose the program's data.
- */
-#define PERSIST(call)                                                                              \
-    ({                                                                                             \
-        CUresult persisted = CUDA_SUCCESS;                                                         \
-        for (int tries = 0; (persisted = (call)) && tries < 2; tries++)                            \
-            continue;                                                                              \
-        persisted;                                                                                 \
-    })
 
 void handles_serve(const Gpus *gpus);
 

@@ -6,10 +6,10 @@
 #include "shim/driver/events.h"
 #include "shim/driver/submission.h"
 #include "shim/migrating/cpu_side.h"
-#include "shim/migrating/dma.h"
 #include "shim/migrating/pieces.h"
 #include "shim/observe/counters.h"
 #include "shim/observe/trace.h"
+#include "shim/process/dma.h"
 
 /* For moves that are worth more than the usual patience, and for those that are needed. */
 #define MOST_IN_VAIN (10 * SECOND)
@@ -72,13 +72,7 @@ static CUresult pause_for(const Move *move) {
 }
 
 static bool is_safe_from_devices(const Move *move) {
-    const char *sign = dma_sign();
-    if (sign && !move->for_copies && move->to != CU_DEVICE_CPU)
-        LOG_ONCE(LOG_WARN,
-                 "migrating memory stays on the host, where kernels read it slowly, while "
-                 "%s: a device may be using its pages",
-                 sign);
-    return !sign;
+    return !dma_forbids_moves(!move->for_copies && move->to != CU_DEVICE_CPU);
 }
 
 static bool is_any_away(Span span) {

@@ -2,6 +2,7 @@
 
 #include "shim/base/log.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/residency.h"
 #include "shim/driver/fence.h"
 #include "shim/heap/heap.h"
 #include "shim/heap/quarantine.h"
@@ -13,6 +14,8 @@
 #include "shim/offload/presence.h"
 #include "shim/placement/requests.h"
 
+#define MOST_EARLY_RETURNS 3
+
 static bool find_reachable(uintptr_t address, Allocation *allocation) {
     if (!block_map_find(address))
         return false;
@@ -23,6 +26,8 @@ static bool find_reachable(uintptr_t address, Allocation *allocation) {
 
 bool share_reaches(uintptr_t address) {
     Allocation allocation;
+    if (choice_leaves_alone())
+        return reach_of(address) != IN_DEVICE_MEMORY;
     if (block_map_find(address))
         return find_reachable(address, &allocation);
     return reach_is_possible() && reach_of(address) != IN_DEVICE_MEMORY &&
@@ -100,6 +105,20 @@ static void place_update(Construct *construct, const Allocation *allocation,
                       data->to ? construct->site.device : CU_DEVICE_CPU);
 }
 
+/* A large copyout goes home at once, rather than fault by fault. That hides whether the CPU wanted
+ * it, so now and then it is left, and from then on until the CPU takes it. */
+static void place_copyout(Construct *construct, const Allocation *allocation,
+                          const SharedData *data) {
+    Span span = span_common(data->span, allocation_span(allocation));
+    if (span_size(span) < GRANULE || !kind_is(allocation->block->kind, DEMAND_PAGED))
+        return;
+    _Atomic uint8_t *returns = &residency_granule(span.start + span_size(span) / 2)->early_returns;
+    if (*returns < MOST_EARLY_RETURNS) {
+        ++*returns;
+        place_update(construct, allocation, &(SharedData){span});
+    }
+}
+
 static void place_entry(Construct *construct, const Allocation *allocation, Span span) {
     if (construct->kind == CONSTRUCT_COMPUTE && construct->site.runtime->launches_show_pointers)
         return;
@@ -163,6 +182,8 @@ void share_data(Construct *construct, const SharedData *data) {
         wait_as_a_copy_would(construct);
     if (construct->kind == CONSTRUCT_UPDATE)
         place_update(construct, &allocation, data);
+    else if (effective && data->from)
+        place_copyout(construct, &allocation, data);
 }
 
 void share_hand_out(uintptr_t address) {

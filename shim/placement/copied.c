@@ -5,10 +5,12 @@
 #include "shim/base/options.h"
 #include "shim/base/system.h"
 #include "shim/driver/host_time.h"
+#include "shim/heap/call_sites.h"
 #include "shim/kinds/operations.h"
 #include "shim/placement/copy_account.h"
 #include "shim/placement/eviction.h"
 #include "shim/placement/history.h"
+#include "shim/process/dma.h"
 
 #define SHARE_OF_GPU 4
 
@@ -42,6 +44,7 @@ static size_t most_for_copies(CUdevice device) {
 /* It takes only room that is free, and waits for the GPU no longer than one copy takes. */
 static size_t send(Destination *destination, const Allocation *allocation, Span span, size_t home) {
     allocation_mark(allocation, MARK_WATCHED);
+    call_sites_note_gpu_use(allocation);
     FOR_EACH_GRANULE (at, span)
         RELAXED_STORE(&residency_granule(at)->loans, 0);
     destination->most = most_for_copies(destination->device);
@@ -49,7 +52,7 @@ static size_t send(Destination *destination, const Allocation *allocation, Span 
         eviction_make_room(destination, home, 0);
     Move move = {span, destination->device, .room = moves_room(destination),
                  .worth = history_link_time(home), .for_copies = true};
-    if (move.room)
+    if (move.room && !(kind_is(allocation->block->kind, DEMAND_PAGED) && dma_forbids_moves(false)))
         moves_make(destination, allocation->block->kind, &move);
     return move.moved;
 }
@@ -63,7 +66,7 @@ bool copied_place(Destination *destination, Span span) {
     bool demand_paged = kind_is(kind, DEMAND_PAGED);
     span = span_common(span, allocation_span(&allocation));
     /* There its ends share their granules with neighbours. */
-    if (demand_paged)
+    if (demand_paged && allocation.block->chunk_index)
         span = (Span){align_up(span.start, GRANULE), align_down(span.end, GRANULE)};
     if (!kind_is(kind, MOVES) || span.start >= span.end || !moves_prepare(destination))
         return false;

@@ -12,5 +12,8 @@ void eviction_from_other_gpus(Destination *destination, Span span, uint64_t stal
 /* For an allocation of the program's that has failed. Returns whether it gave any memory back. */
 bool eviction_yield(void);
 
-/* What eviction_yield could give back on the current context's GPU. */
+/* After one that has succeeded, for which the driver may have pushed out demand-paged memory. */
+void eviction_follow_driver(void);
+
+/* What would make way for one on the current context's GPU. */
 size_t eviction_spare_bytes(void);

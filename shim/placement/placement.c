@@ -5,6 +5,7 @@
 #include "shim/blocks/residency.h"
 #include "shim/driver/events.h"
 #include "shim/driver/submission.h"
+#include "shim/heap/call_sites.h"
 #include "shim/kinds/choice.h"
 #include "shim/placement/pointers.h"
 #include "shim/placement/policy.h"
@@ -68,6 +69,11 @@ static bool any_has_copy(const Placement *placement, const Words *arrays) {
     return false;
 }
 
+bool placement_doubts(const Allocation *allocation) {
+    return kind_is(chosen.kind, DEMAND_PAGED) &&
+           (allocation->marks & (MARK_COPIED | MARK_PLACED)) == MARK_COPIED;
+}
+
 /* The pointers are read first, while their holder is still at home. A program that has copied some
  * of a struct's arrays itself has copied those that the kernel uses. */
 static void place_all(const Placement *placement, Name *name, const Use *use, Review *review) {
@@ -77,15 +83,19 @@ static void place_all(const Placement *placement, Name *name, const Use *use, Re
     uint64_t took = clock_now() - began;
     name->not_before = took > LONG_FOLLOWING ? began + FOLLOWING_SHARE * took : 0;
 
+    Allocation each;
     if (use->allocation)
         policy_place(review, use->allocation, use->span, use->named_before);
     review->is_first = false;
     if (any_has_copy(placement, &arrays))
         arrays.count = 0;
-    Allocation each;
-    for (size_t i = 0; i < arrays.count; i++)
-        if (allocation_find(arrays.words[i], &each) && !(each.marks & MARK_QUARANTINED))
-            policy_place(review, &each, allocation_span(&each), each.marks & MARK_SECTIONED);
+    for (size_t i = 0; i < arrays.count; i++) {
+        if (!allocation_find(arrays.words[i], &each) || each.marks & MARK_QUARANTINED ||
+            placement_doubts(&each))
+            continue;
+        call_sites_note_gpu_use(&each);
+        policy_place(review, &each, allocation_span(&each), each.marks & MARK_SECTIONED);
+    }
     pointers_free(&arrays);
 }
 
@@ -153,6 +163,8 @@ static void use_name(Placement *placement, const Use *use) {
 }
 
 void placement_use(Placement *placement, const Allocation *allocation) {
+    if (UNLIKELY(!(allocation->marks & MARK_PLACED)))
+        call_sites_note_gpu_use(allocation);
     if (kind_is(allocation->block->kind, MOVES))
         use_name(placement, &(Use){allocation, allocation_span(allocation),
                                    allocation->marks & MARK_SECTIONED});
@@ -161,6 +173,7 @@ void placement_use(Placement *placement, const Allocation *allocation) {
 }
 
 void placement_use_section(Placement *placement, const Allocation *allocation, Span section) {
+    call_sites_note_gpu_use(allocation);
     if (!kind_is(allocation->block->kind, MOVES)) {
         placement_follow(placement, section);
         return;

@@ -15,6 +15,10 @@ typedef struct Placement {
     uintptr_t last_name;
 } Placement;
 
+/* Whether a pointer to it in a struct is more likely the host's twin of a device array. Only memory
+ * that is paged on demand is doubted, since a wrong doubt costs that little. */
+bool placement_doubts(const Allocation *allocation);
+
 /* The kernel is given a pointer into this allocation. */
 void placement_use(Placement *placement, const Allocation *allocation);
 

@@ -1,11 +1,13 @@
 #include "shim/placement/policy.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/log.h"
 #include "shim/driver/submission.h"
 #include "shim/kinds/operations.h"
 #include "shim/observe/counters.h"
 #include "shim/placement/eviction.h"
 #include "shim/placement/history.h"
+#include "shim/process/dma.h"
 
 static Lock lock = LOCK_OF(HISTORY);
 
@@ -16,6 +18,7 @@ typedef struct {
     bool pinned; /* the program needs it at home */
     bool afresh; /* to be sent even where its granules are on the GPU already */
     bool named_before;
+    bool left_out; /* a part cannot go, and the driver must not take it there either */
 } Array;
 
 typedef enum { LEAVE, SEND, BRING_HOME, STEER_HOME, STEER_BACK } Step;
@@ -74,14 +77,16 @@ static void update_histories(const Array *array) {
 }
 
 /* Needs the lock. */
-static Step step_for(const Array *array, uintptr_t at) {
+static Step step_for(const Array *array, uintptr_t at, Step stage) {
     const Granule *granule = residency_granule(at);
     bool held = granule->history.hold || array->pinned;
     CUdevice place = residency_of(at);
     if (is_skipped(array, granule))
         return LEAVE;
-    if (operations_of(array->kind)->steer && held != granule->history.steered)
-        return held ? STEER_HOME : STEER_BACK;
+    if (stage >= STEER_HOME) {
+        bool stays = held || (array->left_out && place == CU_DEVICE_CPU);
+        return stays == granule->steered ? LEAVE : stays ? STEER_HOME : STEER_BACK;
+    }
     if (held)
         return place == CU_DEVICE_CPU ? LEAVE : BRING_HOME;
     return place != array->review->destination->device || array->afresh ? SEND : LEAVE;
@@ -90,12 +95,12 @@ static Step step_for(const Array *array, uintptr_t at) {
 /* The first granules of `*rest` that need `step`. Moves the start of `*rest` past them. */
 static Span next_run(const Array *array, Span *rest, Step step) {
     lock_spinning(&lock);
-    while (rest->start < rest->end && step_for(array, rest->start) != step)
+    while (rest->start < rest->end && step_for(array, rest->start, step) != step)
         rest->start += GRANULE;
     Span run = {rest->start, rest->start};
-    for (; run.end < rest->end && step_for(array, run.end) == step; run.end += GRANULE)
-        if (step == STEER_HOME || step == STEER_BACK)
-            residency_granule(run.end)->history.steered = step == STEER_HOME;
+    for (; run.end < rest->end && step_for(array, run.end, step) == step; run.end += GRANULE)
+        if (step >= STEER_HOME)
+            residency_granule(run.end)->steered = step == STEER_HOME;
     lock_release(&lock);
     rest->start = run.end;
     return run;
@@ -117,7 +122,7 @@ static bool make_move(const Array *array, Move move) {
     return !error;
 }
 
-static void send(const Array *array, Span run) {
+static void send(Array *array, Span run) {
     Review *review = array->review;
     Destination *destination = review->destination;
     /* It is taken from another GPU only once that has stopped using it. */
@@ -128,17 +133,23 @@ static void send(const Array *array, Span run) {
             run.end = at;
         }
     size_t needed = bytes_elsewhere(run, destination->device);
+    /* A kind that the shim moves asks for itself, at the last moment. */
+    if (needed && kind_is(array->kind, DEMAND_PAGED) && dma_forbids_moves(true)) {
+        review->incomplete = array->left_out = true;
+        return;
+    }
     if (needed > moves_room(destination))
         eviction_make_room(destination, needed, review->stale_below);
     size_t room = moves_room(destination);
     review->short_of_room |= needed > room;
+    array->left_out |= needed > room;
     counter_add(COUNTER_SHORTAGES, needed > room);
     if (span_size(run) && (room || !needed))
         make_move(array, (Move){span_common(run, array->span), destination->device, .room = room});
     review->incomplete |= bytes_elsewhere(run, destination->device) > 0;
 }
 
-static void take_step(const Array *array, Span run, Step step) {
+static void take_step(Array *array, Span run, Step step) {
     if (step == SEND)
         send(array, run);
     else if (step == BRING_HOME)
@@ -154,22 +165,30 @@ void policy_place(Review *review, const Allocation *allocation, Span span, bool 
     if (!kind_is(kind, MOVES) || (pinned && demand_paged))
         return;
     /* A prefetch takes only the array's own part of a granule. */
-    bool is_new = allocation_mark(allocation, MARK_PLACED) || review->is_first;
+    bool is_first_use = allocation_mark(allocation, MARK_PLACED);
+    bool is_new = is_first_use || review->is_first;
     bool afresh =
         demand_paged && !named_before && (is_new || option(OPTION_PREFETCH) == PREFETCH_ALWAYS);
     Array array = {review, kind, span, pinned, afresh, named_before};
 
     /* What was sent of a granule that a new array shares was a neighbour's part. */
-    Span own = is_new ? (Span){align_up(span.start, GRANULE), align_down(span.end, GRANULE)} : span;
+    Span own = is_new && allocation->block->chunk_index
+                   ? (Span){align_up(span.start, GRANULE), align_down(span.end, GRANULE)}
+                   : span;
     if (demand_paged && review->after_wait && own.start < own.end)
         operations_of(kind)->notice_touches(own);
     update_histories(&array);
-    /* Sending may take a held granule along with its piece, so bringing home comes last. */
-    static const Step steps[] = {STEER_HOME, STEER_BACK, SEND, BRING_HOME};
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
+    /* Sending may take a held granule along with its piece, so bringing home comes after it. */
+    static const Step steps[] = {SEND, BRING_HOME, STEER_HOME, STEER_BACK};
+    for (size_t i = 0; i < COUNT_OF(steps) && (demand_paged || steps[i] < STEER_HOME); i++)
         for (Span rest = residency_granules(span), run;
              span_size(run = next_run(&array, &rest, steps[i]));)
             take_step(&array, run, steps[i]);
+    if (is_first_use && array.left_out && review->short_of_room) {
+        tally_add(&fallback_tallies[FALLBACK_LIMIT], allocation->size);
+        LOG_ONCE(LOG_INFO, "the GPU has no room, within UMSHIM_LIMIT, for all that kernels use; "
+                           "they read the rest slowly, from the host");
+    }
 }
 
 void policy_start_afresh(Span span) {

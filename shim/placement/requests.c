@@ -1,9 +1,13 @@
 #include "shim/placement/requests.h"
 
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/contents.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/session.h"
+#include "shim/heap/call_sites.h"
+#include "shim/hostmem/table.h"
+#include "shim/kinds/choice.h"
 #include "shim/kinds/operations.h"
 #include "shim/placement/policy.h"
 
@@ -43,7 +47,8 @@ static bool is_for_the_driver(Block *block, Span span, CUstream stream) {
     if (!block || span.end <= span.start)
         return true;
     if (!kind_is(block->kind, DEMAND_PAGED))
-        return false;
+        return choice_leaves_alone();
+    contents_note(span_common(span, block_span(block)));
     set_mark(block, span, MARK_STEERED, true);
     contexts_note(stream);
     return true;
@@ -70,6 +75,35 @@ bool requests_advise(Span span, int advice, CUdevice device) {
     if (prefers)
         requests_prefetch(span, device, CU_STREAM_LEGACY);
     return false;
+}
+
+bool requests_discard(Span span, CUstream stream) {
+    Block *block = block_map_find(span.start);
+    if (!is_for_the_driver(block, span, stream))
+        return false;
+    if (block && kind_is(block->kind, DEMAND_PAGED))
+        residency_set(span_common(span, block_span(block)), CU_DEVICE_CPU);
+    return true;
+}
+
+void requests_register(Span span) {
+    Allocation allocation;
+    if (!allocation_find(registration_middle(span), &allocation))
+        return;
+    call_sites_note_host_use(&allocation);
+    if (!kind_is(allocation.block->kind, DEMAND_PAGED)) {
+        requests_pin(span, false);
+        return;
+    }
+    allocation_mark(&allocation, MARK_STEERED);
+    operations_of(allocation.block->kind)
+        ->keep_home(span_common(span, allocation_span(&allocation)));
+}
+
+void requests_note_cpu_use(Span span) {
+    Block *block = block_map_find(span.start);
+    if (block && kind_is(block->kind, DEMAND_PAGED))
+        operations_of(block->kind)->notice_touches(span_common(span, block_span(block)));
 }
 
 CUresult requests_pin(Span span, bool needed) {

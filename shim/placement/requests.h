@@ -7,6 +7,13 @@
  * call is still to be made: on the shim's other kinds it would fail. `stream` is never null. */
 bool requests_prefetch(Span span, CUdevice device, CUstream stream);
 bool requests_advise(Span span, int advice, CUdevice device);
+bool requests_discard(Span span, CUstream stream);
+
+/* It has registered the span, which must now stay on the host. */
+void requests_register(Span span);
+
+/* The shim has had the CPU go through the span for it. */
+void requests_note_cpu_use(Span span);
 
 /* The whole of a prefetch, for a span in one allocation. */
 CUresult requests_move(Destination *destination, const Allocation *allocation, Span span,

@@ -14,6 +14,7 @@ typedef enum {
     LIBRARY_OFFLOAD = 128,
     LIBRARY_GOMP = 256,
     LIBRARY_OMPTARGET = 512,
+    LIBRARY_NETWORK = 1024, /* it may hand memory to an RDMA device, or load one that does */
 } LibraryTrait;
 
 bool library_is(const char *path, LibraryTrait trait);

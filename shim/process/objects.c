@@ -138,6 +138,8 @@ static CodeRole role_of(const char *path) {
         return CODE_GLIBC;
     if (*path && values_names_match(option_text(OPTION_EXCLUDE), path))
         return CODE_EXCLUDED;
+    if (library_is(path, LIBRARY_NETWORK))
+        return CODE_NETWORK;
     return library_is(path, LIBRARY_OFFLOAD) ? CODE_OFFLOAD : CODE_PROGRAM;
 }
 

@@ -46,6 +46,7 @@ typedef enum {
     CODE_GLIBC,    /* its structures are used in a forked child before the heap is restored */
     CODE_EXCLUDED, /* named by UMSHIM_EXCLUDE */
     CODE_OFFLOAD,  /* GCC's or LLVM's OpenMP and OpenACC runtime */
+    CODE_NETWORK,  /* its queues and buffers may be handed to an RDMA device */
 } CodeRole;
 
 /* Cached: a few nanoseconds. */

@@ -1,6 +1,7 @@
 #include "shim/process/start_rule.h"
 
 #include "shim/base/options.h"
+#include "shim/process/dma.h"
 #include "shim/process/libraries.h"
 
 #include <stdio.h>
@@ -68,6 +69,19 @@ static bool find_objection_in_libraries(const Image *image, const char *(*locate
     return found;
 }
 
+static void find_memory_use(const Image *image, StartRule *rule) {
+    static const char *const registrars[] = {"cudaHostRegister", "cuMemHostRegister",
+                                             "cuMemHostRegister_v2", NULL};
+    static const char *const fixed_buffers[] = {"io_uring_register_buffers",
+                                                "io_uring_register_buffers_tags",
+                                                "io_uring_register_buffers_update_tag", NULL};
+    rule->registers_memory = image_imports(image, registrars);
+    if (image_imports(image, fixed_buffers))
+        rule->pins_memory = "gives io_uring fixed buffers";
+    else if (dma_has_camera() && image_mentions(image, "/dev/video"))
+        rule->pins_memory = "may capture video";
+}
+
 StartRule start_rule_of(const char *path, const char *(*locate)(const char *library)) {
     StartRule rule = {.reason = "the program shows no GPU use"};
     Image image;
@@ -75,6 +89,8 @@ StartRule start_rule_of(const char *path, const char *(*locate)(const char *libr
         rule.uses_gpu = find_gpu_use(&image, &rule);
         rule.starts_early = rule.uses_gpu && !find_objection(&image, "the program", &rule) &&
                             !find_objection_in_libraries(&image, locate, &rule);
+        if (rule.uses_gpu)
+            find_memory_use(&image, &rule);
         image_close(&image);
     }
     if (option(OPTION_START) != START_AUTO) {

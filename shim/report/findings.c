@@ -159,7 +159,7 @@ static void advise_on_threshold(Findings *findings) {
 static void find_advice(Findings *findings) {
     size_t locked = 0;
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
-        locked += kind_is(kind, PAGE_LOCKED) ? source_peak(kind) : 0;
+        locked += kind_is(kind, GPU_VISIBLE) ? source_peak(kind) : 0;
     if (fallback_tallies[FALLBACK_PIN_LIMIT].count)
         advise_size(findings, "PIN_LIMIT",
                     size_max(locked, profile.peak_bytes) +
@@ -167,9 +167,7 @@ static void find_advice(Findings *findings) {
                                  findings->peak_resident_bytes) +
                         128 * MIB,
                     "keeps all large allocations within the GPU's reach");
-    if (fallback_tallies[FALLBACK_LIMIT].count)
-        advise(findings, "LIMIT", "none", "oversubscribes the GPU, rather than use host memory");
-    else if (counters[COUNTER_SHORTAGES] && option(OPTION_LIMIT) < size_min(VALUE_AUTO, VALUE_NONE))
+    if (counters[COUNTER_SHORTAGES] && option(OPTION_LIMIT) < size_min(VALUE_AUTO, VALUE_NONE))
         advise(findings, "LIMIT", "auto", "lets more of what kernels use move to the GPU");
     if (counters[COUNTER_RELEASES] >= 8 &&
         counters[COUNTER_POOL_MISSES] * 4 > counters[COUNTER_POOL_HITS])

@@ -40,7 +40,8 @@ static void put_start(FILE *out, const Findings *findings) {
         fprintf(out, "\n           large allocations are %s memory; start-up took %zu ms",
                 kind_infos[chosen.kind].name, counters[COUNTER_START_NANOSECONDS] / MILLISECOND);
     if (session_running() && *chosen.obstacle.text)
-        fprintf(out, "\n           they cannot move to the GPU: %s", chosen.obstacle.text);
+        fprintf(out, "\n           the shim does not move them to the GPU: %s",
+                chosen.obstacle.text);
     fputc('\n', out);
 }
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #define BYTES (40 * MIB)
-#define INNER (BYTES - 4 * MIB) /* Managed memory leaves the ends at home. */
 #define MOST_ROUNDS 100
 
 static void *device;
@@ -31,7 +30,7 @@ static unsigned copy_until_sent(unsigned *words) {
         CHECK(rounds < MOST_ROUNDS);
         round_trip(words, BYTES);
     }
-    CHECK(bytes_on_gpu(words, BYTES) >= INNER);
+    CHECK_ON_GPU(words, BYTES);
     return rounds;
 }
 
@@ -51,7 +50,7 @@ CASE(repeated_copies_leave_the_link, "sanitized moving entries") {
     round_trip(words, BYTES);
     CHECK_EQUAL(umshim_counter("copied_bytes") - copied, 2 * BYTES);
     OK(api.cuMemcpy(device, words, BYTES));
-    CHECK(bytes_moved() - before <= 3 * (BYTES - INNER));
+    CHECK_EQUAL(bytes_moved(), before);
     CHECK(counts_from(words, BYTES, rounds + 1));
     fill(words, BYTES, 7);
     round_trip(words, BYTES);

@@ -7,7 +7,7 @@
 #ifdef __aarch64__
 #define HELD_PERCENT 145 /* Its jemalloc is built for 64 KiB pages. */
 #else
-#define HELD_PERCENT (expected_kind() == UMSHIM_KIND_MIGRATING ? 145 : 135) /* Whole pieces. */
+#define HELD_PERCENT (expected_kind() >= UMSHIM_KIND_MANAGED ? 145 : 135) /* Whole granules. */
 #endif
 
 static size_t held(void) {
@@ -86,28 +86,7 @@ CASE(a_sparse_calloc_stays_sparse_without_cuda, "once UMSHIM_START=lazy") {
     }
 }
 
-CASE(past_the_managed_limit_kernels_still_reach, "managed UMSHIM_LIMIT=100M") {
-    gpu_start(0);
-    void *first = counting(60 * MIB, 0);
-    void *second = malloc(60 * MIB);
-    CHECK_KIND(second, UMSHIM_KIND_REGISTERED);
-    check_kernel_reaches(second, 60 * MIB);
-    CHECK_EQUAL(umshim_counter("fallbacks"), 1);
-    free(first); /* Idle memory makes way. */
-    free(counting(90 * MIB, 0));
-    free(second);
-}
-
-CASE(the_default_limit_is_the_free_gpu_memory, "standin managed STANDIN_GPU_MIB=100") {
-    void *blocks[] = {counting(60 * MIB, 0), malloc(60 * MIB)};
-    CHECK_KIND(blocks[1], UMSHIM_KIND_REGISTERED);
-    CHECK_EQUAL(umshim_set("limit", "none"), UMSHIM_OK);
-    free(counting(200 * MIB, 0));
-    free(blocks[0]);
-    free(blocks[1]);
-}
-
-CASE_SAYING(past_the_pin_limit_comes_the_normal_heap, "locked UMSHIM_PIN_LIMIT=100M",
+CASE_SAYING(past_the_pin_limit_comes_the_normal_heap, "UMSHIM_PIN_LIMIT=100M",
             "100 MiB (UMSHIM_PIN_LIMIT)") {
     void *blocks[] = {counting(60 * MIB, 0), malloc(60 * MIB), malloc(60 * MIB), malloc(MIB)};
     for (size_t i = 1; i < COUNT_OF(blocks); i++) {

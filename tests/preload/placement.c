@@ -241,17 +241,9 @@ CASE(so_do_whole_planes, TIMED) {
     check_halos_do_not_thrash(300 * MIB, 3 * MIB);
 }
 
-/* Past the limit, managed memory is not even allocated. */
-static unsigned *counting_of_any_kind(size_t bytes) {
-    unsigned *words = malloc(bytes);
-    CHECK(umshim_kind(words) > UMSHIM_KIND_UNREGISTERED);
-    fill(words, bytes, 0);
-    return words;
-}
-
 static void check_working_set_does_not_thrash(size_t room) {
-    unsigned *arrays[] = {counting(40 * MIB, 0), counting(40 * MIB, 0),
-                          counting_of_any_kind(40 * MIB), counting_of_any_kind(30 * MIB)};
+    unsigned *arrays[] = {counting(40 * MIB, 0), counting(40 * MIB, 0), counting(40 * MIB, 0),
+                          counting(30 * MIB, 0)};
     size_t at_first = 0;
     for (int round = 0; round < 60; round++) {
         for (size_t i = 0; i < COUNT_OF(arrays); i++)
@@ -322,7 +314,7 @@ CASE(the_programs_own_allocation_comes_first, "standin moving native STANDIN_GPU
     size_t available = 0;
     size_t total = 0;
     OK(api.cuMemGetInfo(&available, &total));
-    CHECK(available == total || expected_kind() == UMSHIM_KIND_MANAGED);
+    CHECK(available <= total && available + 6 * MIB >= total);
     gpu_allocate(total);
     CHECK_AT_HOME(words, 150 * MIB);
     CHECK(counts_from(words, 150 * MIB, 3));

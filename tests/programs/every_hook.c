@@ -68,6 +68,10 @@ static void copy_lines(void) {
         check_upload(hook("cuMemcpyHtoA", form)(device, NONE, host, BYTES, stream));
         check_download(hook("cuMemcpyAtoH", form)(host, device, NONE, BYTES, stream));
     }
+    FOR_EACH_FORM (form, "", "_ptds") {
+        check_upload(hook("cuMemcpyDtoA_v2", form)(device, NONE, host, BYTES));
+        check_download(hook("cuMemcpyAtoD_v2", form)(host, device, NONE, BYTES));
+    }
 }
 
 static void copy_shapes(void) {
@@ -109,6 +113,9 @@ static void copy_batches(void) {
                                                          &first, one, stream));
         check_upload(hook("cuMemcpy3DBatchAsync", form)((void *)one, &box, NULL, NONE, stream));
         check_upload(hook("cuMemcpy3DBatchAsync_v2", form)((void *)one, &box, NONE, stream));
+        check_upload(
+            hook("cuMemcpyWithAttributesAsync", form)(device, host, BYTES, &order, stream));
+        check_upload(hook("cuMemcpy3DWithAttributesAsync", form)(&box, NONE, stream));
     }
 }
 
@@ -125,6 +132,22 @@ static void fill_memory(void) {
             finish();
             CHECK(host[0] == (value & 0xff) && host[BYTES - 1] == host[0]);
         }
+}
+
+static void pass_values(void) {
+    uint64_t value = 0;
+    FOR_EACH_FORM (form, "", "_ptsz", "_v2", "_v2_ptsz") {
+        OK(hook("cuStreamWriteValue64", form)(stream, host, ++value, 0));
+        OK(hook("cuStreamWaitValue64", form)(stream, host, value, CU_STREAM_WAIT_VALUE_EQ));
+        OK(hook("cuStreamWriteValue32", form)(stream, host, ++value, 0));
+        OK(hook("cuStreamWaitValue32", form)(stream, host, value, CU_STREAM_WAIT_VALUE_EQ));
+        CUstreamBatchMemOpParams writes[] = {
+            {CU_STREAM_MEM_OP_WRITE_VALUE_32, (CUdeviceptr)host, ++value},
+            {CU_STREAM_MEM_OP_WRITE_VALUE_32, (CUdeviceptr)device, value}};
+        OK(hook("cuStreamBatchMemOp", form)(stream, COUNT_OF(writes), writes, 0));
+        finish();
+        CHECK(host[0] == value && device[0] == value);
+    }
 }
 
 static void check_added(CUresult result) {
@@ -146,6 +169,18 @@ static void launch_kernels(void) {
                                                             arguments));
         check_added(hook("cuLaunchKernelEx", form)(&config, add_one, arguments, NULL));
     }
+    OK(((Call *)gpu_unhooked("cuParamSetv"))(add_one, 0, (uintptr_t[]){(uintptr_t)host, 1},
+                                             2 * sizeof host));
+    FOR_EACH_FORM (form, "", "Grid", "GridAsync")
+        check_added(hook("cuLaunch", form)(add_one, 1, 1, stream));
+    check_added(hook("cuLaunchCooperativeKernelMultiDevice",
+                     "")(&(CUDA_LAUNCH_PARAMS){add_one, .stream = stream, arguments}, 1, 0));
+    FOR_EACH_FORM (form, "Tiled", "Im2col", "Im2colWide") {
+        void *mapped = NULL;
+        OK(hook("cuTensorMapEncode", form)(&mapped, 0, 1, host));
+        CHECK(mapped == host);
+    }
+    OK(hook("cuTexObjectCreate", "")(&(uint64_t){0}, &(CUDA_RESOURCE_DESC){0}, NULL, NULL));
 }
 
 static void count_call(void *calls) {
@@ -176,6 +211,11 @@ static void run_graphs(void) {
         graph = end_capture(
             hook("cuStreamBeginCaptureToGraph", form)(stream, graph, NULL, NULL, NONE, mode), form,
             calls);
+        graph = end_capture(
+            hook("cuStreamBeginRecaptureToGraph", form)(stream, mode, graph, NULL, NULL), form,
+            calls);
+        OK(hook("cuStreamBeginCaptureToCig", form)(stream, NULL));
+        OK(hook("cuStreamEndCaptureToCig", form)(stream));
     }
     FOR_EACH_FORM (form, "", "_v2", "WithFlags", "WithParams", "WithParams_ptsz") {
         if (executable)
@@ -194,7 +234,29 @@ static void run_graphs(void) {
                 "")(executable, nodes[1], &(CUDA_HOST_NODE_PARAMS){count_call, calls + 1}));
         check_added(api.cuGraphLaunch(executable, stream));
     }
-    CHECK(calls[0] == 5 && calls[1] == 2);
+    OK(hook("cuGraphExecNodeSetParams",
+            "")(executable, nodes[1],
+                &(CUgraphNodeParams){CU_GRAPH_NODE_TYPE_HOST, .host = {count_call, calls}}));
+    check_added(api.cuGraphLaunch(executable, stream));
+    CHECK(calls[0] == 6 && calls[1] == 2);
+}
+
+static void nest_graphs(void) {
+    CUgraph graphs[3];
+    CUgraphNode node = NULL;
+    CUgraphExec executable = NULL;
+    for (size_t i = 0; i < COUNT_OF(graphs); i++)
+        OK(((Call *)gpu_unhooked("cuGraphCreate"))(&graphs[i], 0));
+    CUgraphNodeParams kernel = {CU_GRAPH_NODE_TYPE_KERNEL,
+                                .kernel = {add_one, .parameters = arguments}};
+    OK(hook("cuGraphAddNode", "")(&node, graphs[0], NULL, NONE, &kernel));
+    FOR_EACH_FORM (form, "_v2", "_v3")
+        OK(hook("cuGraphAddNode",
+                form)(&node, graphs[2], NULL, NULL, NONE,
+                      &(CUgraphNodeParams){CU_GRAPH_NODE_TYPE_GRAPH, .child = graphs[1]}));
+    OK(api.cuGraphInstantiateWithFlags(&executable, graphs[2], 0));
+    OK(hook("cuGraphExecChildGraphNodeSetParams", "")(executable, node, graphs[0]));
+    check_added(api.cuGraphLaunch(executable, stream));
 }
 
 static void wait_for_work(void) {
@@ -234,7 +296,19 @@ static void give_hints(void) {
                                                  &(size_t){0}, (size_t)1, NONE, stream));
         finish();
         CHECK_EQUAL(bytes_on(host, BYTES, 0), on_gpu);
+        OK(hook("cuMemDiscardAndPrefetchBatchAsync", form)(&host, &(size_t){BYTES}, (size_t)1, &cpu,
+                                                           &(size_t){0}, (size_t)1, NONE, stream));
+        OK(hook("cuMemDiscardBatchAsync", form)(&(void *){host + MIB}, &(size_t){MIB}, (size_t)1,
+                                                NONE, stream));
+        OK(hook("cuStreamAttachMemAsync", form)(stream, host, BYTES, 4));
+        finish();
+        CHECK_EQUAL(bytes_on(host, BYTES, 0), 0);
     }
+    int advised = -1;
+    CHECK_EQUAL(hook("cuMemRangeGetAttributes", "")(&(void *){&advised}, &(size_t){sizeof advised},
+                                                    &(int){1}, (size_t)1, host, BYTES),
+                hook("cuMemRangeGetAttribute", "")(&advised, sizeof advised, 1, host, BYTES));
+    CHECK_EQUAL(advised >= 0, umshim_kind(host) == UMSHIM_KIND_MANAGED);
     OK(hook("cuMemAdvise", "")(host, BYTES, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, 0));
     OK(hook("cuMemAdvise", "_v2")(host, BYTES, CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION, gpu));
 }
@@ -249,6 +323,10 @@ static void register_memory(void) {
         OK(hook("cuMemHostGetFlags", "")(&(unsigned){0}, host));
         OK(hook("cuPointerGetAttribute", "")(&type, which, host));
         CHECK(seen == host && type == CU_MEMORYTYPE_HOST);
+        size_t bytes = 0;
+        OK(hook("cuMemGetAddressRange", "_v2")(&seen, &bytes, host + 1));
+        CHECK(seen == host && bytes == BYTES);
+        OK(hook("cuPointerSetAttribute", "")(&type, 6, host));
         OK(hook("cuMemHostUnregister", "")(host));
         OK(hook("cuPointerGetAttributes", "")((void *)1, &which, &(void *){&type}, host));
         CHECK_EQUAL(type, 0);
@@ -274,6 +352,11 @@ static void take_device_memory(void) {
     CHECK_EQUAL(before - after, 9 * BYTES);
     OK(((Call *)gpu_unhooked("cuMemAddressReserve"))(&memory, BYTES, NONE, NONE, NONE));
     OK(hook("cuMemAddressFree", "")(memory, BYTES));
+    FOR_EACH_FORM (form, "_v2", "Host", "Async", "Async_ptsz")
+        CHECK_EQUAL(hook("cuMemFree", form)(host, stream), CUDA_ERROR_INVALID_VALUE);
+#if UMSHIM_MANAGED
+    OK(hook("cuMemAllocManaged", "")(&memory, BYTES, CU_MEM_ATTACH_GLOBAL));
+#endif
 }
 
 static void change_contexts(void) {
@@ -282,6 +365,13 @@ static void change_contexts(void) {
     OK(hook("cuModuleUnload", "")(handle));
     OK(hook("cuModuleLoadData", "Ex")(&handle, KERNELS_PTX, 0, NULL, NULL));
     OK(hook("cuLibraryUnload", "")(handle));
+    OK(hook("cuLibraryLoadData", "")(&handle, KERNELS_PTX));
+    FOR_EACH_FORM (form, "_v3", "_v4") {
+        OK(hook("cuCtxCreate", form)(&handle, NULL, 0, 0, 0));
+        OK(hook("cuCtxDetach", "")(handle));
+    }
+    OK(((Call *)gpu_unhooked("cuGreenCtxCreate"))(&handle, NULL, 0));
+    OK(hook("cuGreenCtxDestroy", "")(handle));
     OK(hook("cuCtxSetLimit", "")(NULL, KIB));
     FOR_EACH_FORM (form, "", "_v2") {
         OK(hook("cuGetProcAddress", form)("cuMemcpy", &handle, 12000, NONE, NULL));
@@ -310,9 +400,11 @@ int main(void) {
     copy_shapes();
     copy_batches();
     fill_memory();
+    pass_values();
     OK(umshim_set("prefetch", "first"));
     launch_kernels();
     run_graphs();
+    nest_graphs();
     wait_for_work();
     give_hints();
     register_memory();

@@ -61,6 +61,7 @@ static int attribute_value(int which, CUdevice device) {
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
         return device_has("PAGEABLE", device);
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES:
+        return device_has("HOST_PAGE_TABLES", device);
     case MINOR:
         return 0;
     case MAJOR:
@@ -129,6 +130,10 @@ API(cuCtxDestroy_v2, (CUcontext context)) {
     return CUDA_SUCCESS;
 }
 
+API(cuCtxDetach, (CUcontext context)) {
+    return context == current_context() ? cuCtxDestroy_v2(context) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 API(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device)) {
     ENTER(NEEDS_INIT);
     CHECK_DEVICE(device);
@@ -153,6 +158,27 @@ API(cuDevicePrimaryCtxReset_v2, (CUdevice device)) {
     tear_down(&primaries[device]);
     return CUDA_SUCCESS;
 }
+
+#if STANDIN_VERSION >= 12040
+/* A green context is its own handle. It holds a reference to the primary context. */
+API(cuGreenCtxCreate, (CUcontext * green, const void *resources, CUdevice device)) {
+    (void)resources;
+    CUresult error = cuDevicePrimaryCtxRetain(green, device);
+    if (!error && !(error = cuCtxCreate_v2(green, 0, device)))
+        depth--;
+    return error;
+}
+
+API(cuCtxFromGreenCtx, (CUcontext * context, CUcontext green)) {
+    *context = green;
+    return CUDA_SUCCESS;
+}
+
+API(cuGreenCtxDestroy, (CUcontext green)) {
+    CUresult error = cuCtxDestroy_v2(green);
+    return error ? error : cuDevicePrimaryCtxRelease_v2(green->device);
+}
+#endif
 
 /* Functions of their own, as in the real driver: the runtime asks for these older forms. */
 API(cuDevicePrimaryCtxRelease, (CUdevice device)) {

@@ -95,8 +95,11 @@ static CUresult transfer(CUDA_MEMCPY3D copy, Stream *stream, bool async) {
         work.uses[1] = (Span){0};
     }
     bool managed = to == MANAGED || from == MANAGED || to == MAPPED || from == MAPPED;
+    bool as_pageable =
+        setting("STAGES_MANAGED", 0) && ((to == MANAGED && copy.to.type == CU_MEMORYTYPE_HOST) ||
+                                         (from == MANAGED && copy.from.type == CU_MEMORYTYPE_HOST));
     bool waits =
-        to < 0 || from < 0 ||
+        to < 0 || from < 0 || as_pageable ||
         (!managed && (async ? to != DEVICE && from != DEVICE : to != DEVICE || from != DEVICE));
     CUresult error = streams_submit(stream, work);
     return error || staged || !waits || stream->capture ? error : streams_finish(stream);
@@ -156,6 +159,16 @@ COPIES(cuMemcpyPeer, cuMemcpyPeerAsync,
        line(CU_MEMORYTYPE_UNIFIED, to_context ? to : 0, CU_MEMORYTYPE_UNIFIED,
             from_context ? from : 0, bytes))
 
+STREAM_API(cuMemcpyDtoA_v2, _ptds, (uintptr_t array, size_t to, uintptr_t from, size_t bytes),
+           (array, to, from, bytes)) {
+    return cuMemcpyDtoD_v2_body(array + to, from, bytes, default_stream);
+}
+
+STREAM_API(cuMemcpyAtoD_v2, _ptds, (uintptr_t to, uintptr_t array, size_t from, size_t bytes),
+           (to, array, from, bytes)) {
+    return cuMemcpyDtoD_v2_body(to, array + from, bytes, default_stream);
+}
+
 STREAM_API(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy)) {
     return transfer(sheet(copy), streams_resolve(NULL, default_stream), false);
 }
@@ -202,6 +215,21 @@ STREAM_API(cuMemcpy3DBatchAsync, _ptsz,
            (number, copies, failed, flags, stream)) {
     (void)failed;
     return cuMemcpy3DBatchAsync_v2_body(number, copies, flags, stream, default_stream);
+}
+
+/* These two are of CUDA 13.2. */
+STREAM_API(cuMemcpyWithAttributesAsync, _ptsz,
+           (uintptr_t to, uintptr_t from, size_t bytes, const CUmemcpyAttributes *attributes,
+            CUstream stream),
+           (to, from, bytes, attributes, stream)) {
+    return cuMemcpyBatchAsync_v2_body(&to, &from, &bytes, 1, attributes, &(size_t){0}, 1, stream,
+                                      default_stream);
+}
+
+STREAM_API(cuMemcpy3DWithAttributesAsync, _ptsz,
+           (const CUDA_MEMCPY3D_BATCH_OP *copy, uint64_t flags, CUstream stream),
+           (copy, flags, stream)) {
+    return cuMemcpy3DBatchAsync_v2_body(1, copy, flags, stream, default_stream);
 }
 #endif
 

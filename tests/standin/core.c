@@ -269,6 +269,7 @@ API(cuInit, (unsigned flags)) {
         listed += *at == ',';
     count("devices", visible ? listed : setting("DEVICES", 1));
     allocate_like_the_driver();
+    memory_start();
     pthread_t thread;
     pthread_create(&thread, NULL, serve_forever, NULL);
     initialized_in = getpid();

@@ -1,5 +1,6 @@
 #include "tests/standin/kernels.h"
 
+#include "shim/launch/stream_value_kernel.h"
 #include "tests/kernels.h"
 #include "tests/standin/memory.h"
 #include "tests/standin/regions.h"
@@ -75,6 +76,30 @@ static bool wait_for(Work *work) {
     return *(volatile unsigned *)word_at(work, argument(work, 0), sizeof(unsigned)) || sticky_error;
 }
 
+/* The shim's own kernel, which the stream's operations on values run too. */
+bool kernels_stream_value(Work *work) {
+    uint64_t how = (uintptr_t)argument(work, 16);
+    size_t size = how & STREAM_VALUE_WIDE ? sizeof(uint64_t) : sizeof(uint32_t);
+    uint64_t value = (uintptr_t)argument(work, 8);
+    uint64_t seen = 0;
+    void *word = word_at(work, argument(work, 0), size);
+    memcpy(&seen, word, size);
+    size_t unused_bits = 64 - 8 * size;
+    switch (sticky_error ? STREAM_VALUE_WRITE : how & ~(uint64_t)STREAM_VALUE_WIDE) {
+    case CU_STREAM_WAIT_VALUE_GEQ:
+        return (int64_t)((seen - value) << unused_bits) >= 0;
+    case CU_STREAM_WAIT_VALUE_EQ:
+        return seen == value;
+    case CU_STREAM_WAIT_VALUE_AND:
+        return seen & value;
+    case CU_STREAM_WAIT_VALUE_NOR:
+        return ~(seen | value) << unused_bits;
+    default:
+        memcpy(word, &value, size);
+        return true;
+    }
+}
+
 void kernels_merge(char *to, const char *after, const char *before, size_t bytes) {
     for (size_t i = 0; i < bytes; i++)
         if (after[i] != before[i])
@@ -104,6 +129,7 @@ const KernelType *kernels_type(const char *name) {
         {"add_one_in", add_one_in, {sizeof(Bundle)}},
         {"add_one_to_rows", add_one_to_rows, {8}},
         {"umshim_merge_changes", merge_changes, {8, 8, 8}},
+        {STREAM_VALUE_KERNEL, kernels_stream_value, {8, 8, 8}},
         {"chase", chase, {8, 8}},
         {"wait_for", wait_for, {8}},
         {"ignore", ignore, {8, 8, 8}},

@@ -21,3 +21,9 @@ void kernels_merge(char *to, const char *after, const char *before, size_t bytes
 
 /* One of tests/kernels.h. Any other name is taken for an offloaded region. */
 const KernelType *kernels_type(const char *name);
+
+bool kernels_stream_value(Work *work);
+
+/* Of a parameter, among the arguments of a launch. */
+size_t kernels_offset(const Kernel *kernel, size_t index);
+Work kernels_work(Kernel *kernel, void **parameters, void **extra);

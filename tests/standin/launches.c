@@ -1,4 +1,4 @@
-/* Modules, launches and graphs. */
+/* Modules and launches. */
 #include "tests/standin/kernels.h"
 #include "tests/standin/memory.h"
 
@@ -57,7 +57,7 @@ API(cuLibraryGetKernel, (CUfunction * kernel, CUmodule library, const char *name
 }
 #endif
 
-static size_t offset_of(const Kernel *kernel, size_t index) {
+size_t kernels_offset(const Kernel *kernel, size_t index) {
     size_t offset = 0;
     for (size_t i = 0; i < index; i++)
         offset += align_up(kernel->type->sizes[i], 8);
@@ -71,7 +71,7 @@ static CUresult describe(const Kernel *kernel, bool as_library_kernel, size_t in
         return CUDA_ERROR_INVALID_HANDLE;
     if (index >= COUNT_OF(kernel->type->sizes) || !kernel->type->sizes[index])
         return CUDA_ERROR_INVALID_VALUE;
-    *offset = offset_of(kernel, index);
+    *offset = kernels_offset(kernel, index);
     *size = kernel->type->sizes[index];
     return CUDA_SUCCESS;
 }
@@ -91,10 +91,11 @@ QUERIES(cuFunc, false)
 QUERIES(cuKernel, true)
 #endif
 
-static Work work_of(Kernel *kernel, void **parameters, void **extra) {
+Work kernels_work(Kernel *kernel, void **parameters, void **extra) {
     Work work = {kernel->type->run, .kernel = kernel};
     for (size_t i = 0; parameters && kernel->type->sizes[i]; i++)
-        read_program(work.arguments + offset_of(kernel, i), parameters[i], kernel->type->sizes[i]);
+        read_program(work.arguments + kernels_offset(kernel, i), parameters[i],
+                     kernel->type->sizes[i]);
     if (extra)
         read_program(work.arguments, extra[1], *(size_t *)extra[3]);
     uintptr_t first = 0;
@@ -107,7 +108,7 @@ static Work work_of(Kernel *kernel, void **parameters, void **extra) {
 static CUresult launch(Kernel *kernel, Stream *stream, void **parameters, void **extra) {
     if (memory_find((uintptr_t)__builtin_frame_address(0)))
         misuse("a launch ran on stack that the GPU sees, which the real driver uploads from");
-    return streams_submit(stream, work_of(kernel, parameters, extra));
+    return streams_submit(stream, kernels_work(kernel, parameters, extra));
 }
 
 #define SHAPE_PARAMETERS                                                                           \
@@ -136,107 +137,30 @@ STREAM_API(cuLaunchKernelEx, _ptsz,
 }
 #endif
 
-API(cuGraphGetNodes, (CUgraph graph, CUgraphNode *nodes, size_t *number)) {
+static _Thread_local char set_parameters[16];
+
+API(cuParamSetv, (CUfunction kernel, int offset, const void *from, unsigned bytes)) {
+    memcpy(set_parameters + offset, from, bytes);
+    return kernel ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+API(cuLaunchGridAsync, (CUfunction kernel, int width, int height, CUstream stream)) {
+    return cuLaunchKernel(kernel, (unsigned)width, (unsigned)height, 1, 1, 1, 1, 0, stream,
+                          (void *[]){set_parameters, set_parameters + 8}, NULL);
+}
+
+API(cuLaunchGrid, (CUfunction kernel, int width, int height)) {
+    return cuLaunchGridAsync(kernel, width, height, NULL);
+}
+
+API(cuLaunch, (CUfunction kernel)) {
+    return cuLaunchGrid(kernel, 1, 1);
+}
+
+API(cuLaunchCooperativeKernelMultiDevice, (const CUDA_LAUNCH_PARAMS *launches, unsigned number)) {
     ENTER(NEEDS_INIT);
-    *number = 0;
-    for (Work *work = graph->first; work; work = work->next, ++*number)
-        if (nodes)
-            nodes[*number] = (CUgraphNode)work;
-    return CUDA_SUCCESS;
-}
-
-API(cuGraphNodeGetType, (const Work *node, int *type)) {
-    ENTER(NEEDS_INIT);
-    *type = node->kernel          ? CU_GRAPH_NODE_TYPE_KERNEL
-            : node->host_function ? CU_GRAPH_NODE_TYPE_HOST
-                                  : 1;
-    return CUDA_SUCCESS;
-}
-
-API(cuGraphChildGraphNodeGetGraph, (void)) {
-    return CUDA_ERROR_INVALID_VALUE; /* A capture makes none. */
-}
-
-API(cuGraphHostNodeGetParams, (const Work *node, CUDA_HOST_NODE_PARAMS *described)) {
-    ENTER(NEEDS_INIT);
-    *described = (CUDA_HOST_NODE_PARAMS){node->host_function, node->data};
-    return CUDA_SUCCESS;
-}
-
-API(cuGraphHostNodeSetParams, (Work * node, const CUDA_HOST_NODE_PARAMS *described)) {
-    ENTER(NEEDS_INIT);
-    node->host_function = described->function;
-    node->data = described->data;
-    return CUDA_SUCCESS;
-}
-
-static Work *instance_of(const Graph *executable, const Work *node) {
-    Work *work = executable->first;
-    while (work->node != node)
-        work = work->next;
-    return work;
-}
-
-API(cuGraphExecHostNodeSetParams,
-    (Graph * executable, const Work *node, const CUDA_HOST_NODE_PARAMS *described)) {
-    return cuGraphHostNodeSetParams(instance_of(executable, node), described);
-}
-
-#if STANDIN_VERSION >= 12000
-API(cuGraphKernelNodeGetParams_v2, (Work * node, CUDA_KERNEL_NODE_PARAMS *described)) {
-    ENTER(NEEDS_INIT);
-    static void *parameters[4];
-    for (size_t i = 0; i < COUNT_OF(parameters); i++)
-        parameters[i] = node->arguments + offset_of(node->kernel, i);
-    *described =
-        (CUDA_KERNEL_NODE_PARAMS){node->kernel, {1, 1, 1}, {1, 1, 1}, .parameters = parameters};
-    return CUDA_SUCCESS;
-}
-
-API(cuGraphExecKernelNodeSetParams_v2,
-    (Graph * executable, Work *node, const CUDA_KERNEL_NODE_PARAMS *described)) {
-    ENTER(NEEDS_INIT);
-    Work *instance = instance_of(executable, node);
-    Work *following = instance->next;
-    *instance = work_of(described->function, described->parameters, described->extra);
-    instance->node = node;
-    instance->next = following;
-    return CUDA_SUCCESS;
-}
-#endif
-
-API(cuGraphInstantiateWithFlags, (Graph * *executable, CUgraph graph, uint64_t flags)) {
-    ENTER(NEEDS_CONTEXT);
-    *executable = calloc(1, sizeof **executable);
-    Work **end = &(*executable)->first;
-    for (Work *node = graph->first; node; node = node->next, end = &(*end)->next) {
-        *end = memcpy(malloc(sizeof *node), node, sizeof *node);
-        (*end)->node = node;
-    }
-    return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
-}
-
-API(cuGraphExecUpdate, (Graph * executable, CUgraph graph)) {
-    Graph *updated = NULL;
-    CUresult error = cuGraphInstantiateWithFlags(&updated, graph, 0);
-    if (!error)
-        *executable = *updated;
-    free(updated);
-    return error;
-}
-API(cuGraphExecUpdate_v2, (Graph * executable, CUgraph graph)) {
-    return cuGraphExecUpdate(executable, graph);
-}
-
-API(cuGraphExecDestroy, (Graph * executable)) {
-    ENTER(NEEDS_INIT);
-    free(executable);
-    return CUDA_SUCCESS;
-}
-
-STREAM_API(cuGraphLaunch, _ptsz, (Graph * executable, CUstream stream), (executable, stream)) {
     CUresult error = CUDA_SUCCESS;
-    for (const Work *work = executable->first; !error && work; work = work->next)
-        error = streams_submit(streams_resolve(stream, default_stream), *work);
+    for (const CUDA_LAUNCH_PARAMS *each = launches; !error && each < launches + number; each++)
+        error = launch(each->function, each->stream, each->parameters, NULL);
     return error;
 }

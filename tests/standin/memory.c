@@ -103,6 +103,13 @@ EXPORT size_t standin_bytes_on(const void *start, size_t bytes, CUdevice device)
     return total;
 }
 
+EXPORT size_t standin_advised_bytes(const void *start, size_t bytes) {
+    lock();
+    size_t total = paging_advised_bytes(memory_find((uintptr_t)start), span_of(start, bytes));
+    unlock();
+    return total;
+}
+
 size_t memory_of_gpu(void) {
     return setting("GPU_MIB", 4096) * MIB;
 }
@@ -138,8 +145,26 @@ static size_t lead_of(RegionType type) {
     return ALIGNMENT + (type == DEVICE ? 2 * MIB : 0);
 }
 
-static char *map_file(int file, RegionType type, size_t bytes) {
-    char *raw = mmap(NULL, bytes + 2 * lead_of(type), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+/* The range is there from the start, and is never used twice. */
+static char *recycled, *recycled_end;
+
+void memory_start(void) {
+    if (!setting("RECYCLES", 0))
+        return;
+    recycled = mmap(NULL, 4 * GIB, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    recycled_end = recycled + 4 * GIB;
+}
+
+static char *take_recycled(size_t bytes) {
+    char *start = recycled;
+    if (recycled && (recycled += align_up(bytes + MIB, MIB)) > recycled_end)
+        misuse("its range of managed memory is used up");
+    return start;
+}
+
+static char *map_file(char *wanted, int file, RegionType type, size_t bytes) {
+    char *raw = mmap(wanted, bytes + 2 * lead_of(type), PROT_READ | PROT_WRITE,
+                     MAP_SHARED | (wanted ? MAP_FIXED : 0), file, 0);
     if (raw == MAP_FAILED)
         return NULL;
     if (type != PINNED)
@@ -152,7 +177,8 @@ static void unmap_file(char *start, RegionType type, size_t bytes) {
         munmap(start - lead_of(type), bytes + 2 * lead_of(type));
 }
 
-/* Shared and file-backed, as the driver's are, unaligned, and not cleared. */
+/* Shared and file-backed, as the driver's are, and unaligned. Only a new range of managed memory is
+ * clear. */
 static CUresult allocate(RegionType type, size_t bytes, unsigned flags, uintptr_t *pointer) {
     if (!bytes)
         return CUDA_ERROR_INVALID_VALUE;
@@ -163,15 +189,18 @@ static CUresult allocate(RegionType type, size_t bytes, unsigned flags, uintptr_
     if (type != DEVICE)
         allocate_like_the_driver();
     int file = memfd_create("stand-in", MFD_CLOEXEC);
-    char *start =
-        ftruncate(file, (off_t)(bytes + 2 * lead_of(type))) ? NULL : map_file(file, type, bytes);
-    char *view = start && type == MANAGED ? map_file(file, type, bytes) : start;
+    char *wanted = type == MANAGED ? take_recycled(bytes) : NULL;
+    char *start = ftruncate(file, (off_t)(bytes + 2 * lead_of(type)))
+                      ? NULL
+                      : map_file(wanted, file, type, bytes);
+    char *view = start && type == MANAGED ? map_file(NULL, file, type, bytes) : start;
     close(file);
     if (!view) {
         unmap_file(start, type, bytes);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    for (size_t offset = 0; offset < bytes; offset += JUNK_STRIDE + bytes / 1024)
+    bool dirty = type != MANAGED || wanted || setting("DIRTY", 0);
+    for (size_t offset = 0; dirty && offset < bytes; offset += JUNK_STRIDE + bytes / 1024)
         memset(view + offset, 0xa5, size_min(bytes - offset, 512));
     Context *owner = current_context();
     Region region = {span_of(start, bytes),

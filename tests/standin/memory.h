@@ -52,5 +52,8 @@ size_t memory_room_for_managed(void);
 
 void memory_free_context(Context *context);
 
+/* In cuInit. */
+void memory_start(void);
+
 /* At exit. */
 void memory_revoke_all(void);

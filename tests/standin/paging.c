@@ -2,7 +2,6 @@
 
 #include "shim/base/maps.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,7 +13,7 @@
 
 typedef struct {
     CUdevice location;
-    bool prefers_host, mapped_on_gpu;
+    bool prefers_host, mapped_on_gpu, read_mostly;
 } Page;
 
 static size_t bytes_on_gpus;
@@ -85,12 +84,12 @@ static void fault(const Region *region, uintptr_t at, CUdevice to) {
 }
 
 static void follow_cpu(const Region *region, Span span, bool on_gpu_only) {
-    int page_table = open(MAPS_PAGE_TABLE, O_RDONLY | O_CLOEXEC);
+    int page_table = maps_open_page_table();
     FOR_EACH_PAGE (at, region, ((Span){align_down(span.start, BLOCK), align_up(span.end, BLOCK)})) {
         CUdevice location = page_at(region, at)->location;
         Span pages = cpu_pages(region, at);
         if ((location >= 0 || (location == UNTOUCHED && !on_gpu_only)) &&
-            maps_any_present(page_table, pages.start, span_size(pages)))
+            maps_presence(page_table, pages.start, span_size(pages)) == PAGES_PRESENT)
             fault(region, at, CU_DEVICE_CPU);
     }
     close(page_table);
@@ -133,8 +132,32 @@ void paging_advise(const Region *region, Span span, int advice, CUdevice device)
         if (advice == CU_MEM_ADVISE_SET_PREFERRED_LOCATION ||
             advice == CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION)
             page->prefers_host = advice == CU_MEM_ADVISE_SET_PREFERRED_LOCATION && device < 0;
+        else if (advice <= CU_MEM_ADVISE_UNSET_READ_MOSTLY)
+            page->read_mostly = advice == CU_MEM_ADVISE_SET_READ_MOSTLY;
         else if (advice >= CU_MEM_ADVISE_SET_ACCESSED_BY && device >= 0)
             page->mapped_on_gpu = advice == CU_MEM_ADVISE_SET_ACCESSED_BY;
+    }
+}
+
+size_t paging_advised_bytes(const Region *region, Span span) {
+    size_t bytes = 0;
+    FOR_EACH_PAGE (at, region, span) {
+        const Page *page = page_at(region, at);
+        if (page->prefers_host || page->mapped_on_gpu || page->read_mostly)
+            bytes += span_size(span_common((Span){at, at + PAGE}, span));
+    }
+    return bytes;
+}
+
+void paging_discard(const Region *region, Span span) {
+    follow_cpu(region, span, false);
+    FOR_EACH_PAGE (at, region, span) {
+        Page *page = page_at(region, at);
+        memset(region->view + (size_max(at, span.start) - region->span.start), 0xdd, 1);
+        if (page->location >= 0 && span_contains(span, (Span){at, at + PAGE})) {
+            bytes_on_gpus -= PAGE;
+            page->location = UNTOUCHED;
+        }
     }
 }
 

@@ -16,6 +16,10 @@ CUdevice paging_access(const Region *region, Span span, CUdevice device, size_t 
 
 void paging_prefetch(const Region *region, Span span, CUdevice device);
 void paging_advise(const Region *region, Span span, int advice, CUdevice device);
+size_t paging_advised_bytes(const Region *region, Span span);
+
+/* Spoils the contents, and drops them from the GPU. */
+void paging_discard(const Region *region, Span span);
 
 /* Counts the CPU's touches so far, and evicts what no longer fits. Returns the bytes on GPUs. */
 size_t paging_settle(void);

@@ -55,10 +55,15 @@ API(cuPointerGetAttributes,
     return CUDA_SUCCESS;
 }
 
+API(cuPointerSetAttribute, (const void *value, int which, CUdeviceptr pointer)) {
+    ENTER(NEEDS_INIT);
+    return value && which && memory_find(pointer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 API(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *bytes, CUdeviceptr pointer)) {
     ENTER(NEEDS_CONTEXT);
     const Region *region = memory_find(pointer);
-    if (!region || region->type != DEVICE)
+    if (!region)
         return CUDA_ERROR_NOT_FOUND;
     *start = region->span.start;
     *bytes = span_size(region->span);
@@ -85,6 +90,8 @@ API(cuMemHostGetFlags, (unsigned *flags, uintptr_t host)) {
 
 static CUresult check_hint(uintptr_t start, size_t bytes, CUdevice device) {
     const Region *region = memory_find(start);
+    if (!region && bytes && device_has("PAGEABLE", 0))
+        return CUDA_SUCCESS;
     if (!bytes || !region || region->type != MANAGED || start + bytes > region->span.end)
         return CUDA_ERROR_INVALID_VALUE;
     return device < CU_DEVICE_CPU || device >= device_count() ? CUDA_ERROR_INVALID_DEVICE
@@ -92,8 +99,9 @@ static CUresult check_hint(uintptr_t start, size_t bytes, CUdevice device) {
 }
 
 static bool run_prefetch(Work *work) {
-    paging_prefetch(memory_find(work->uses[0].start), work->uses[0],
-                    (CUdevice)(intptr_t)work->data);
+    if (memory_find(work->uses[0].start))
+        paging_prefetch(memory_find(work->uses[0].start), work->uses[0],
+                        (CUdevice)(intptr_t)work->data);
     return true;
 }
 
@@ -123,10 +131,56 @@ API(cuMemAdvise, (CUdeviceptr start, size_t bytes, int advice, CUdevice device))
     ENTER(NEEDS_CONTEXT);
     count("advice", 1);
     CUresult error = advice ? check_hint(start, bytes, device) : CUDA_ERROR_INVALID_VALUE;
-    if (!error)
+    if (!error && memory_find(start))
         paging_advise(memory_find(start), (Span){start, start + bytes}, advice, device);
     return error;
 }
+
+/* Each attribute is answered with whether the range has any advice. */
+API(cuMemRangeGetAttribute, (int *value, size_t size, int which, CUdeviceptr start, size_t bytes)) {
+    ENTER(NEEDS_CONTEXT);
+    CUresult error =
+        which && size == sizeof *value ? check_hint(start, bytes, 0) : CUDA_ERROR_INVALID_VALUE;
+    if (!error)
+        *value = paging_advised_bytes(memory_find(start), (Span){start, start + bytes}) > 0;
+    return error;
+}
+
+API(cuMemRangeGetAttributes, (int **values, const size_t *sizes, const int *which, size_t number,
+                              CUdeviceptr start, size_t bytes)) {
+    return number == 1 ? cuMemRangeGetAttribute(*values, *sizes, *which, start, bytes)
+                       : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/* It takes managed memory only by whole allocations, and ordinary memory where kernels reach it. */
+STREAM_API(cuStreamAttachMemAsync, _ptsz,
+           (CUstream stream, CUdeviceptr start, size_t bytes, unsigned flags),
+           (stream, start, bytes, flags)) {
+    const Region *region = memory_find(start);
+    bool valid = region ? region->type == MANAGED && (!bytes || bytes == span_size(region->span))
+                        : bytes && device_has("PAGEABLE", 0);
+    return valid && flags ? streams_refuse_if_captured(streams_resolve(stream, default_stream))
+                          : CUDA_ERROR_INVALID_VALUE;
+}
+
+#if STANDIN_VERSION >= 13000
+static bool run_discard(Work *work) {
+    paging_discard(memory_find(work->uses[0].start), work->uses[0]);
+    return true;
+}
+
+STREAM_API(cuMemDiscardBatchAsync, _ptsz,
+           (const CUdeviceptr *starts, const size_t *sizes, size_t number, uint64_t flags,
+            CUstream stream),
+           (starts, sizes, number, flags, stream)) {
+    CUresult error = flags || stream <= CU_STREAM_LEGACY ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+    for (size_t i = 0; !error && i < number; i++)
+        if (!(error = check_hint(starts[i], sizes[i], 0)) && memory_find(starts[i]))
+            error = streams_submit(streams_resolve(stream, default_stream),
+                                   (Work){run_discard, {{starts[i], starts[i] + sizes[i]}}});
+    return error;
+}
+#endif
 
 #if STANDIN_VERSION >= 12020
 static CUdevice device_at(CUmemLocation location) {

@@ -3,8 +3,11 @@
  * The stand-in's variables, all optional:
  *   STANDIN_DEVICES=N          GPUs (1)
  *   STANDIN_GPU_MIB=N          memory of each (4096)
- *   STANDIN_NO_MANAGED, STANDIN_NO_CONCURRENT, STANDIN_NO_SAME_POINTER, STANDIN_PAGEABLE
- *                              each a bit mask of the GPUs that differ
+ *   STANDIN_NO_MANAGED, STANDIN_NO_CONCURRENT, STANDIN_NO_SAME_POINTER, STANDIN_PAGEABLE,
+ *   STANDIN_HOST_PAGE_TABLES   each a bit mask of the GPUs that differ
+ *   STANDIN_RECYCLES=1         managed memory is carved from one used range, and so is dirty
+ *   STANDIN_DIRTY=1            even a new range is, which the real driver's source rules out
+ *   STANDIN_STAGES_MANAGED=1   a copy that names managed memory as the host's waits for its stream
  *   STANDIN_NO_COMPILER=1      the shim's own kernel cannot be loaded
  *   STANDIN_NO_PEERS=1         no GPU reaches another's memory
  *   STANDIN_NO_HOST_HANDLES=1  cuMemCreate refuses host memory
@@ -34,6 +37,9 @@ size_t standin_count(const char *name);
 
 /* How much of the range is in that GPU's memory now. */
 size_t standin_bytes_on(const void *start, size_t bytes, CUdevice device);
+
+/* How much of a range of managed memory has any advice. */
+size_t standin_advised_bytes(const void *start, size_t bytes);
 
 /* Where cuMemSetAccess last mapped a handle for the CPU. */
 uintptr_t standin_landing(void);

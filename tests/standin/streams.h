@@ -16,6 +16,9 @@ typedef struct Work {
     CUDA_MEMCPY3D copy;
     _Alignas(8) char arguments[1024];
 
+    struct CUgraph_st *inner; /* of a child graph node, or the body of a conditional one */
+    bool conditional;         /* its condition always holds, once */
+
     struct Work *node; /* in an executable graph: what it was made from */
 
     Stream *stream;

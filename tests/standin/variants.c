@@ -10,6 +10,10 @@ CUresult cuCtxSynchronize(void);
 CUresult cuStreamDestroy_v2(CUstream stream);
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode);
 CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, int mode);
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph);
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
+CUresult cuMemFree_v2(CUdeviceptr pointer);
 CUresult cuModuleUnload(CUmodule module);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uint64_t flags);
 
@@ -50,8 +54,31 @@ VARIANT(cuMemAllocPitch_v2, (CUdeviceptr * pointer, size_t *pitch, size_t width,
 SAME_FOR_BOTH(cuMemAllocAsync, (CUdeviceptr * pointer, size_t bytes), cuMemAlloc_v2(pointer, bytes))
 SAME_FOR_BOTH(cuMemAllocFromPoolAsync, (CUdeviceptr * pointer, size_t bytes),
               cuMemAlloc_v2(pointer, bytes))
+VARIANT(cuMemFreeAsync_ptsz, (CUdeviceptr pointer), cuMemFree_v2(pointer))
+
+/* Each only notes the address. */
+VARIANT(cuTexObjectCreate, (CUdeviceptr * texture, const CUDA_RESOURCE_DESC *source),
+        (*texture = source->pointer, CUDA_SUCCESS))
+#define TENSOR_MAP(name)                                                                           \
+    VARIANT(name, (CUdeviceptr * map, int type, int rank, CUdeviceptr address),                    \
+            ((void)type, (void)rank, *map = address, CUDA_SUCCESS))
 
 #if STANDIN_VERSION >= 13000
+TENSOR_MAP(cuTensorMapEncodeTiled)
+TENSOR_MAP(cuTensorMapEncodeIm2col)
+TENSOR_MAP(cuTensorMapEncodeIm2colWide)
+VARIANT(cuCtxCreate_v3,
+        (CUcontext * context, const void *how, int number, unsigned flags, CUdevice device),
+        how || number ? CUDA_ERROR_NOT_SUPPORTED : cuCtxCreate_v2(context, flags, device))
+VARIANT(cuCtxCreate_v4, (CUcontext * context, const void *how, unsigned flags, CUdevice device),
+        cuCtxCreate_v3(context, how, 0, flags, device))
+BOTH_STREAMS(cuStreamBeginRecaptureToGraph, (CUstream stream, int mode), cuStreamBeginCapture_v2,
+             (stream, mode))
+BOTH_STREAMS(cuStreamBeginCaptureToCig, (CUstream stream), cuStreamBeginCapture_v2,
+             (stream, CU_STREAM_CAPTURE_MODE_GLOBAL))
+BOTH_STREAMS(cuStreamEndCaptureToCig, (CUstream stream), cuStreamEndCapture,
+             (stream, &(CUgraph){NULL}))
+
 CUresult cuMemPrefetchAsync_v2(CUdeviceptr start, size_t bytes, CUmemLocation location,
                                unsigned flags, CUstream stream);
 CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
@@ -81,11 +108,15 @@ static CUresult prefetch_each(const CUdeviceptr *starts, const size_t *sizes, si
     return error;
 }
 
-SAME_FOR_BOTH(cuMemPrefetchBatchAsync,
-              (const CUdeviceptr *starts, const size_t *sizes, size_t number,
-               const CUmemLocation *locations, const size_t *firsts, size_t location_count,
-               uint64_t flags, CUstream stream),
-              *firsts || location_count != 1 || flags
-                  ? CUDA_ERROR_NOT_SUPPORTED
-                  : prefetch_each(starts, sizes, number, *locations, stream))
+#define PREFETCH_BATCH(name)                                                                       \
+    SAME_FOR_BOTH(name,                                                                            \
+                  (const CUdeviceptr *starts, const size_t *sizes, size_t number,                  \
+                   const CUmemLocation *locations, const size_t *firsts, size_t location_count,    \
+                   uint64_t flags, CUstream stream),                                               \
+                  *firsts || location_count != 1 || flags                                          \
+                      ? CUDA_ERROR_NOT_SUPPORTED                                                   \
+                      : prefetch_each(starts, sizes, number, *locations, stream))
+
+PREFETCH_BATCH(cuMemPrefetchBatchAsync)
+PREFETCH_BATCH(cuMemDiscardAndPrefetchBatchAsync)
 #endif

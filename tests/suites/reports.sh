@@ -24,7 +24,7 @@ standin_what_keeps_data_off_the_gpu_is_named() {
     holds '^Try  *UMSHIM_LIMIT=auto' err
     STANDIN_NO_MANAGED=1 STANDIN_NO_HOST_HANDLES=1 exits 0 "$UMRUN" --memory auto --stats "$PROGRAMS/demo"
     holds 'large allocations are registered' err
-    holds 'they cannot move to the GPU: the driver cannot map host memory' err
+    holds 'the shim does not move them to the GPU: the driver cannot map host memory' err
 }
 
 test_fall_backs_come_with_advice() {

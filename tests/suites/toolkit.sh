@@ -20,6 +20,14 @@ structs() {
     pair CUlaunchConfig "${launch[@]}" stream=hStream attributes=attrs attribute_count=numAttrs
     pair CUDA_KERNEL_NODE_PARAMS function=func "${launch[@]}" parameters=kernelParams extra kernel=kern context=ctx
     pair CUDA_HOST_NODE_PARAMS function=fn data=userData
+    pair CUDA_LAUNCH_PARAMS function "${launch[@]}" stream=hStream parameters=kernelParams
+    pair CUDA_CONDITIONAL_NODE_PARAMS handle type count=size bodies=phGraph_out context=ctx
+    pair CUgraphNodeParams type reserved=reserved0 room=reserved1 kernel host.function=host.fn \
+        host.data=host.userData child=graph.graph conditional reserved_last=reserved2
+    pair CUDA_RESOURCE_DESC type=resType pointer=res.linear.devPtr pointer=res.pitch2D.devPtr \
+        room=res.reserved.reserved flags
+    pair CUstreamBatchMemOpParams type=operation address=waitValue.address value=waitValue.value64 \
+        flags=writeValue.flags alias=waitValue.alias 'room=pad[5]'
 }
 
 # Usage: pair STRUCT MEMBER...; each is OURS=THEIRS, or one name if they agree.

@@ -1,9 +1,14 @@
-#include "shim/migrating/dma.h"
+#include "shim/process/dma.h"
 
+#include "shim/base/guard.h"
 #include "shim/base/lines.h"
+#include "shim/base/log.h"
+#include "shim/process/libraries.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -37,7 +42,46 @@ static const char *sign_of(DIR *descriptors, const char *name) {
     return flags >= 0 && flags & O_DIRECT ? "a file is open with O_DIRECT" : NULL;
 }
 
-const char *dma_sign(void) {
+static bool exists(const char *pattern) {
+    glob_t found = {0};
+    bool any = !glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &found);
+    globfree(&found);
+    return any;
+}
+
+bool dma_has_camera(void) {
+    return exists("/dev/video*");
+}
+
+/* InfiniBand, RoCE and EFA; Slingshot; Omni-Path. */
+bool dma_has_rdma(void) {
+    return exists("/dev/{infiniband/uverbs,cxi,hfi1_}*");
+}
+
+static char rdma_library[64];
+static atomic_bool rdma_library_found;
+
+/* The loader's lock covers this. `data` counts the objects that have been seen in this walk. */
+static int find_rdma_library(struct dl_phdr_info *info, size_t size, void *data) {
+    static unsigned long long loads_seen;
+    (void)size;
+    if (rdma_library_found || (!(*(size_t *)data)++ && info->dlpi_adds == loads_seen))
+        return 1;
+    loads_seen = info->dlpi_adds;
+    if (library_is(info->dlpi_name, LIBRARY_NETWORK)) {
+        snprintf(rdma_library, sizeof rdma_library, "%s", file_name(info->dlpi_name));
+        rdma_library_found = true;
+    }
+    return 0;
+}
+
+const char *dma_rdma_library(void) {
+    if (!rdma_library_found)
+        dl_iterate_phdr(find_rdma_library, &(size_t){0});
+    return rdma_library_found ? rdma_library : NULL;
+}
+
+static const char *find_sign(void) {
     /* RDMA counts its pages here, and so does io_uring in some kernels; the CUDA driver does not.
      */
     if (lines_number("/proc/self/status", "VmPin:", 0))
@@ -50,5 +94,17 @@ const char *dma_sign(void) {
         if (*each->d_name != '.')
             sign = sign_of(descriptors, each->d_name);
     closedir(descriptors);
+    return sign;
+}
+
+bool dma_forbids_moves(bool warn) {
+    Guard guard = guard_enter();
+    const char *sign = find_sign();
+    guard_leave(guard);
+    if (sign && warn)
+        LOG_ONCE(LOG_WARN,
+                 "large allocations stay on the host, where kernels read them slowly, while "
+                 "%s: a device may be using their pages",
+                 sign);
     return sign;
 }
