@@ -174,7 +174,12 @@ typedef struct {
     size_t width, height, depth;
 } CUDA_MEMCPY3D;
 
-enum { CU_MEMCPY_OPERAND_TYPE_POINTER = 1, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM = 1 };
+enum {
+    CU_MEMCPY_OPERAND_TYPE_POINTER = 1,
+    CU_MEMCPY_SRC_ACCESS_ORDER_STREAM = 1,
+    CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL = 2,
+    CU_MEMCPY_SRC_ACCESS_ORDER_ANY = 3,
+};
 
 typedef struct {
     int type;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -57,20 +58,35 @@ bool maps_overwrite(void *to, const void *from, size_t bytes) {
     return true;
 }
 
+static long call_quietly(long number, long a, uintptr_t b, size_t c, size_t d) {
+    int saved_errno = errno;
+    long result = syscall(number, a, b, c, d);
+    errno = saved_errno;
+    return result;
+}
+
 int maps_open_page_table(void) {
-    return open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    return (int)call_quietly(SYS_openat, AT_FDCWD, (uintptr_t) "/proc/self/pagemap",
+                             O_RDONLY | O_CLOEXEC, 0);
+}
+
+void maps_close_page_table(int page_table) {
+    if (page_table >= 0)
+        call_quietly(SYS_close, page_table, 0, 0, 0);
 }
 
 Presence maps_presence(int page_table, uintptr_t start, size_t bytes) {
-    uint64_t entries[512];
+    uint64_t entries[128] = {0}; /* A thread's stack may be small. */
     size_t page = (size_t)getpagesize();
-    size_t count = size_min(bytes / page, COUNT_OF(entries));
-    if (pread(page_table, entries, count * sizeof *entries,
-              (off_t)(start / page * sizeof *entries)) != (ssize_t)(count * sizeof *entries))
-        return PAGES_UNKNOWN;
-    for (size_t i = 0; i < count; i++)
-        if (entries[i] >> 62) /* mapped, or swapped out */
-            return PAGES_PRESENT;
+    for (size_t at = start / page, end = at + bytes / page; at < end; at += COUNT_OF(entries)) {
+        size_t count = size_min(end - at, COUNT_OF(entries));
+        if (call_quietly(SYS_pread64, page_table, (uintptr_t)entries, count * sizeof *entries,
+                         at * sizeof *entries) != (long)(count * sizeof *entries))
+            return PAGES_UNKNOWN;
+        for (size_t i = 0; i < count; i++)
+            if (entries[i] >> 62) /* mapped, or swapped out */
+                return PAGES_PRESENT;
+    }
     return PAGES_ABSENT;
 }
 

@@ -5,8 +5,6 @@
 #include "shim/blocks/blocks.h"
 #include "shim/blocks/residency.h"
 
-#include <unistd.h>
-
 atomic_bool contents_untracked;
 
 void contents_note(Span span) {
@@ -29,8 +27,7 @@ static size_t survey(Span span) {
         else
             residency_granule(at)->backed = true;
     }
-    if (page_table >= 0)
-        close(page_table);
+    maps_close_page_table(page_table);
     return unused;
 }
 
@@ -48,6 +45,11 @@ static bool is_tracked(const Block *block) {
 
 bool contents_is_blank(const Block *block, uintptr_t address) {
     return is_tracked(block) && !residency_granule(address)->backed;
+}
+
+bool contents_mostly_unused(const Block *block, Span span) {
+    return kind_is(block->kind, DEMAND_PAGED) && (contents_untracked || !block->began_zeroed) &&
+           survey(span) > span_size(span) / 2;
 }
 
 void contents_clear(Block *block, Span span) {

@@ -18,6 +18,7 @@ typedef struct {
     size_t size;
     size_t alignment; /* a power of two, or 0 */
     bool growing;     /* realloc is making it a little larger, and may well do so again */
+    bool zeroed;
 } Request;
 
 typedef struct {

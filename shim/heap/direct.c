@@ -26,7 +26,8 @@ Granted direct_allocate(MemoryKind kind, const Request *request, Fallback *why) 
     size_t used = align_up(request->size + LEAST_COLOUR_ROOM + alignment, GRANULE);
     size_t fresh = request->growing ? with_headroom(used) : used;
     size_t slack = used > ARENA_LARGEST ? REUSE_SLACK : used / 4;
-    Block *block = pool_take(&(BlockRequest){kind, used, fresh, fresh + slack}, why);
+    Block *block = pool_take(
+        &(BlockRequest){kind, used, fresh, fresh + slack, .zeroed = request->zeroed}, why);
     if (!block)
         return (Granted){0};
 

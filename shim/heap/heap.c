@@ -16,6 +16,7 @@
 #include "shim/kinds/choice.h"
 #include "shim/kinds/operations.h"
 #include "shim/observe/profile.h"
+#include "shim/process/dma.h"
 #include "shim/process/libraries.h"
 #include "shim/process/objects.h"
 
@@ -71,15 +72,19 @@ static Granted take(MemoryKind kind, const Request *request, Fallback *why) {
 }
 
 /* A block of one allocation may be told that its last contents are dead. */
-static void renew(const char *start, size_t size) {
-    Block *block = block_map_find((uintptr_t)start);
-    if (kind_is(block->kind, DEMAND_PAGED))
-        operations_of(block->kind)
-            ->renew(block->chunk_index || !size ? (Span){0}
-                                                : residency_granules(span_of(start, size)));
+static void renew(Granted *grant, size_t size) {
+    Block *block = block_map_find((uintptr_t)grant->start);
+    Span own =
+        block->chunk_index || !size ? (Span){0} : residency_granules(span_of(grant->start, size));
+    if (kind_is(block->kind, DEMAND_PAGED) && operations_of(block->kind)->renew(own)) {
+        block_write(block, 0, own.end - (uintptr_t)block->base);
+        grant->dirty = size;
+    }
 }
 
-static bool may_meet_dma(CodeRole role) {
+static bool may_meet_dma(CodeRole role, const void *caller) {
+    if (UNLIKELY(role == CODE_NETWORK))
+        dma_note_code(caller);
     return kind_is(chosen.kind, MOVES) &&
            (role == CODE_NETWORK ||
             (UNLIKELY(chosen.has_rdma) && chosen.automatic && choice_meets_rdma()));
@@ -93,7 +98,7 @@ static Granted take_best(const Request *request, const void *caller, CodeRole ro
     Fallback why = FALLBACK_NONE;
     if (!session_running())
         return take(MEMORY_EARLY, request, &why);
-    if (may_meet_dma(role))
+    if (may_meet_dma(role, caller))
         return take(chosen.host_kind, request, &why);
     Granted grant = arena_allocate_reserved(request);
     bool kept_home = !grant.start && call_sites_keep_home(caller, request->size);
@@ -106,7 +111,7 @@ static Granted take_best(const Request *request, const void *caller, CodeRole ro
         grant = take(kept_home ? chosen.kind : chosen.host_kind, request, &why);
     if (grant.start && kind_is(chosen.kind, DEMAND_PAGED)) {
         call_sites_note_allocation(caller, grant.start, request->size, kept_home);
-        renew(grant.start, request->size);
+        renew(&grant, request->size);
     }
     return grant;
 }
@@ -126,7 +131,7 @@ static void zero_out(Block *block, char *start, size_t size) {
     contents_clear(block, span_of(start, size));
 }
 
-void *heap_allocate(const Request *request, bool zero, const void *caller) {
+void *heap_allocate(const Request *request, const void *caller) {
     CodeRole role = guard_depth ? CODE_DRIVER : objects_role(caller);
     Fallback why = screen(request, caller, role);
     if (why) {
@@ -136,7 +141,7 @@ void *heap_allocate(const Request *request, bool zero, const void *caller) {
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
     Granted grant = take_best(request, caller, role);
-    if (zero && grant.start && grant.dirty)
+    if (request->zeroed && grant.start && grant.dirty)
         zero_out(block_map_find((uintptr_t)grant.start), grant.start, grant.dirty);
     if (UNLIKELY(profile_enabled) && grant.start)
         profile_allocation(block_map_find((uintptr_t)grant.start)->kind, request->size, caller,
@@ -220,7 +225,7 @@ void *heap_resize(const Allocation *allocation, size_t size) {
     else if (arena_resize(allocation, size))
         start = allocation->start;
     if (start && !guard_depth)
-        renew(start, 0);
+        renew(&(Granted){start}, 0);
     if (UNLIKELY(profile_enabled) && start)
         profile_resize(allocation->size, size);
     errno = saved_errno;

@@ -8,7 +8,7 @@
 #include "shim/kinds/choice.h"
 
 /* Null means that the request belongs on the normal heap. `caller` is a return address. */
-void *heap_allocate(const Request *request, bool zero, const void *caller);
+void *heap_allocate(const Request *request, const void *caller);
 
 /* The allocation that starts at `start`, in `block`. Aborts, naming `call`, if there is none. */
 Allocation heap_allocation(Block *block, void *start, const char *call);

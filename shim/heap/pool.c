@@ -3,6 +3,7 @@
 #include "shim/base/guard.h"
 #include "shim/base/next.h"
 #include "shim/blocks/blocks.h"
+#include "shim/blocks/contents.h"
 #include "shim/driver/fence.h"
 #include "shim/driver/session.h"
 #include "shim/heap/early_blocks.h"
@@ -12,6 +13,7 @@
 #define SETTLE_INTERVAL MILLISECOND
 /* The automatic bound always allows one chunk, and is not worked out for less. */
 #define ALWAYS_RETAINED (72 * MIB)
+#define SPARSE_FROM (32 * MIB)
 
 typedef struct {
     uint64_t occupied[BIN_COUNT / 64];
@@ -133,6 +135,10 @@ Block *pool_take(const BlockRequest *order, Fallback *why) {
     blocks_lock();
     Block *block =
         best_fit(&shelves[shelf_of(order->kind, order->carved)], order->used, order->most);
+    /* A new one needs no clearing, and so stays as sparse as its user leaves it. */
+    if (block && order->zeroed && order->used > SPARSE_FROM &&
+        contents_mostly_unused(block, span_of(block->base, order->used)))
+        block = NULL;
     if (block) {
         unshelve(block);
         hand_out(block, order->used);

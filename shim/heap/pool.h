@@ -9,6 +9,7 @@ typedef struct {
     size_t fresh; /* the size of a new block, if one is needed */
     size_t most;  /* the largest idle block that will do */
     bool carved;  /* for a chunk */
+    bool zeroed;  /* its user will clear what is dirty */
 } BlockRequest;
 
 /* An idle block, else a new one, else null and the reason. */

@@ -16,7 +16,7 @@ static bool is_runtimes_own(size_t size, const void *caller) {
            objects_role(caller) == CODE_OFFLOAD;
 }
 
-static void *serve(const Request *request, bool zero, const void *caller) {
+static void *serve(const Request *request, const void *caller) {
     if (UNLIKELY(!process_active))
         process_init();
     if (UNLIKELY(profile_enabled) && !guard_depth && objects_role(caller) != CODE_DRIVER)
@@ -26,11 +26,11 @@ static void *serve(const Request *request, bool zero, const void *caller) {
     if (!large)
         return NULL;
     live_stack_keep_own();
-    return heap_allocate(request, zero, caller);
+    return heap_allocate(request, caller);
 }
 
 void *allocate_large(size_t size, size_t alignment, bool zero, const void *caller) {
-    return serve(&(Request){.size = size, .alignment = alignment}, zero, caller);
+    return serve(&(Request){.size = size, .alignment = alignment, .zeroed = zero}, caller);
 }
 
 void allocate_free(Block *block, void *pointer) {
@@ -51,7 +51,7 @@ void *allocate_move(Block *block, void *pointer, size_t size, const void *caller
             return moved;
         Request request = {.size = size,
                            .growing = size > old.size && size - old.size < old.size / 4};
-        moved = serve(&request, false, caller);
+        moved = serve(&request, caller);
         if (!moved && !(moved = normal(size)))
             return size <= old.size ? pointer : NULL;
         contents_copy(moved, block, span_of(pointer, size_min(size, old.size)));

@@ -1,4 +1,5 @@
 /* Copies and fills. Host pointers are declared as CUdeviceptr, which is passed alike. */
+#include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/batches.h"
@@ -50,11 +51,10 @@ static Linear begin_linear(CUstream stream, bool async, const void *caller, Host
                     to,
                     from,
                     .remaining = bytes,
-                    .named = side < TO_ARRAY ? routes[side] : ROUTE_AS_CALLED,
+                    .direction = {side < TO_ARRAY ? routes[side] : ROUTE_AS_CALLED, placed},
                     .host_source = side & HOST_SOURCE,
                     .to_is_offset = side & TO_ARRAY,
                     .from_is_offset = side & FROM_ARRAY,
-                    .placed = placed,
                     .began = began};
 }
 
@@ -159,38 +159,45 @@ DRIVER_HOOKS(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy))
     return copy_2d(transfer_begin(PLAIN), original, copy);
 }
 
-#define BATCH_COPY(name, parameters, arguments, kind, operands)                                    \
+/* `passed` are the call's arguments again, taken from `batch` where that may change them. */
+#define BATCH_COPY(name, parameters, arguments, kind, description, passed)                         \
     DRIVER_HOOKS(name, _ptsz, (UNPARENTHESIZE parameters, CUstream stream),                        \
                  (UNPARENTHESIZE arguments, stream)) {                                             \
         Transfer transfer = transfer_begin(ASYNC);                                                 \
+        __auto_type batch = description;                                                           \
         do                                                                                         \
-            transfer.result = kind##_is_whole(&transfer, UNPARENTHESIZE operands)                  \
-                                  ? original(UNPARENTHESIZE arguments, stream)                     \
-                                  : kind##_copy_apart(&transfer, UNPARENTHESIZE operands);         \
+            transfer.result = kind##_prepare(&transfer, &batch)                                    \
+                                  ? original(UNPARENTHESIZE passed, stream)                        \
+                                  : kind##_copy_apart(&transfer, &batch);                          \
         while (transfer_was_overtaken(&transfer, transfer.result));                                \
+        next.free(batch.hinted);                                                                   \
         return transfer_finish(&transfer);                                                         \
     }
 
 #define BATCH_PARAMETERS                                                                           \
     CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,                               \
         CUmemcpyAttributes *attributes, size_t *firsts, size_t attribute_count
+#define BATCH_ARGUMENTS to, from, sizes, count, attributes, firsts, attribute_count
+#define BATCH_PASSED to, from, sizes, count, batch.attributes, batch.firsts, batch.attribute_count
 
-BATCH_COPY(cuMemcpyBatchAsync, (BATCH_PARAMETERS, size_t *failed),
-           (to, from, sizes, count, attributes, firsts, attribute_count, failed), batch,
-           (to, from, sizes, count))
-BATCH_COPY(cuMemcpyBatchAsync_v2, (BATCH_PARAMETERS),
-           (to, from, sizes, count, attributes, firsts, attribute_count), batch,
-           (to, from, sizes, count))
-BATCH_COPY(cuMemcpy3DBatchAsync,
-           (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, size_t *failed, uint64_t flags),
-           (count, copies, failed, flags), batch_3d, (copies, count))
-BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, uint64_t flags),
-           (count, copies, flags), batch_3d, (copies, count))
+BATCH_COPY(cuMemcpyBatchAsync, (BATCH_PARAMETERS, size_t *failed), (BATCH_ARGUMENTS, failed), batch,
+           ((Batch){BATCH_ARGUMENTS}), (BATCH_PASSED, failed))
+BATCH_COPY(cuMemcpyBatchAsync_v2, (BATCH_PARAMETERS), (BATCH_ARGUMENTS), batch,
+           ((Batch){BATCH_ARGUMENTS}), (BATCH_PASSED))
 BATCH_COPY(cuMemcpyWithAttributesAsync,
            (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUmemcpyAttributes *attributes),
-           (to, from, bytes, attributes), batch, (&to, &from, &bytes, 1))
+           (to, from, bytes, attributes), batch,
+           ((Batch){&to, &from, &bytes, 1, attributes, &(size_t){0}, 1}),
+           (to, from, bytes, batch.attributes))
+BATCH_COPY(cuMemcpy3DBatchAsync,
+           (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, size_t *failed, uint64_t flags),
+           (count, copies, failed, flags), batch_3d, ((Batch3D){copies, count}),
+           (count, batch.copies, failed, flags))
+BATCH_COPY(cuMemcpy3DBatchAsync_v2, (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, uint64_t flags),
+           (count, copies, flags), batch_3d, ((Batch3D){copies, count}),
+           (count, batch.copies, flags))
 BATCH_COPY(cuMemcpy3DWithAttributesAsync, (CUDA_MEMCPY3D_BATCH_OP * copy, uint64_t flags),
-           (copy, flags), batch_3d, (copy, 1))
+           (copy, flags), batch_3d, ((Batch3D){copy, 1}), (batch.copies, flags))
 
 /* As for a copy, the plain forms ignore the stream. */
 static CUresult issue_line_fill(const Shaped *fill, const CUDA_MEMCPY3D *part) {

@@ -1,5 +1,6 @@
 /* The making and changing of graphs. */
 #include "shim/hook/driver_hook.h"
+#include "shim/hostmem/direction.h"
 #include "shim/launch/callbacks.h"
 #include "shim/launch/graphs.h"
 
@@ -115,6 +116,35 @@ DRIVER_HOOK(cuGraphAddNode,
 
 ADD_NODE(cuGraphAddNode_v2)
 ADD_NODE(cuGraphAddNode_v3)
+
+static const CUDA_MEMCPY3D *with_sides_named(const CUDA_MEMCPY3D *copy, CUDA_MEMCPY3D *named) {
+    if (!copy)
+        return NULL;
+    *named = *copy;
+    return direction_name_sides(named, true) ? named : copy;
+}
+
+DRIVER_HOOK(cuGraphAddMemcpyNode,
+            (CUgraphNode * node, CUgraph graph, const void *after, size_t count,
+             const CUDA_MEMCPY3D *copy, CUcontext context),
+            (node, graph, after, count, copy, context)) {
+    CUDA_MEMCPY3D named;
+    return original(node, graph, after, count, with_sides_named(copy, &named), context);
+}
+
+DRIVER_HOOK(cuGraphMemcpyNodeSetParams, (CUgraphNode node, const CUDA_MEMCPY3D *copy),
+            (node, copy)) {
+    CUDA_MEMCPY3D named;
+    return original(node, with_sides_named(copy, &named));
+}
+
+DRIVER_HOOK(cuGraphExecMemcpyNodeSetParams,
+            (CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *copy,
+             CUcontext context),
+            (executable, node, copy, context)) {
+    CUDA_MEMCPY3D named;
+    return original(executable, node, with_sides_named(copy, &named), context);
+}
 
 DRIVER_HOOK(cuGraphExecDestroy, (CUgraphExec executable), (executable)) {
     graphs_forget(executable);

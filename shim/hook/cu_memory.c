@@ -1,5 +1,4 @@
 /* Registration, pointer queries, and device allocations. */
-#include "shim/blocks/contents.h"
 #include "shim/hook/driver_hook.h"
 #include "shim/hostmem/driver_stack.h"
 #include "shim/hostmem/queries.h"
@@ -90,30 +89,15 @@ DRIVER_HOOK(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *bytes, CUdevi
     return result;
 }
 
-static CUresult taken(CUresult result) {
-    if (!result)
-        eviction_follow_driver();
-    return result;
-}
-
 DRIVER_HOOK(cuMemAlloc_v2, (CUdeviceptr * pointer, size_t bytes), (pointer, bytes)) {
     bool pooled = objects_role(CALLER()) == CODE_OFFLOAD;
     if (pooled && (*pointer = device_pool_take(bytes)))
         return CUDA_SUCCESS;
-    CUresult result = taken(YIELDING(original(pointer, bytes)));
+    CUresult result = YIELDING(original(pointer, bytes));
     if (pooled && !result)
         device_pool_note(*pointer, bytes);
     return result;
 }
-
-#if UMSHIM_MANAGED
-/* The program may store pointers to the heap there, for its kernels. */
-DRIVER_HOOK(cuMemAllocManaged, (CUdeviceptr * pointer, size_t bytes, unsigned flags),
-            (pointer, bytes, flags)) {
-    contents_lose_track();
-    return original(pointer, bytes, flags);
-}
-#endif
 
 /* An allocation may begin where its block does, which the driver would free. */
 DRIVER_HOOK(cuMemFreeHost, (void *pointer), (pointer)) {
@@ -143,6 +127,7 @@ DRIVER_HOOK(cuMemAddressFree, (CUdeviceptr pointer, size_t bytes), (pointer, byt
 /* Programs size their allocations by this, so what the shim would give up counts as free. */
 DRIVER_HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, total)) {
     device_pool_drain();
+    eviction_release_unnamed();
     CUresult result = original(available, total);
     if (!result && available)
         *available += eviction_spare_bytes();
@@ -152,7 +137,7 @@ DRIVER_HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, to
 /* Other calls that take device memory. Each takes at most eight words, and ignores the rest. */
 #define TAKES_DEVICE_MEMORY(name)                                                                  \
     DRIVER_HOOK(name, (WORDS(uintptr_t)), (WORDS())) {                                             \
-        return taken(YIELDING(ON_DRIVER_STACK(original, (WORDS()))));                              \
+        return YIELDING(ON_DRIVER_STACK(original, (WORDS())));                                     \
     }
 #define WORDS(Type) Type a, Type b, Type c, Type d, Type e, Type f, Type g, Type h
 

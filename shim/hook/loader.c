@@ -1,9 +1,12 @@
 /* dlsym, dlopen and dlclose. The CUDA runtimes find the driver's functions through dlsym alone. */
 #include "shim/base/guard.h"
 #include "shim/base/next.h"
+#include "shim/driver/session.h"
 #include "shim/hook/glibc_direct.h"
 #include "shim/hook/hook.h"
 #include "shim/hook/process.h"
+#include "shim/kinds/choice.h"
+#include "shim/process/dma.h"
 #include "shim/process/loader_lock.h"
 #include "shim/process/objects.h"
 #include "shim/process/replacements.h"
@@ -97,8 +100,13 @@ void *route_dlsym(void *handle, const char *name, const void *caller) {
 }
 
 void *route_dlopen(const char *path, int flags, const void *caller) {
-    (void)path, (void)caller;
+    (void)caller;
     process_init();
+    /* One that comes as another's dependency opens its own modules before it uses a device. */
+    if (session_running() && chosen.has_rdma && path) {
+        dma_note_library(path);
+        dma_note_loaded();
+    }
     if (!guard_depth)
         loader_lock_note_open();
     if (flags & RTLD_DEEPBIND && process_active)

@@ -107,6 +107,8 @@ CUresult transfer_finish(Transfer *transfer) {
     bounce_return(transfer->bounce);
     if (!transfer->result && transfer->must_wait && !capture_holds(transfer->stream))
         transfer->result = fence_wait_for_stream(transfer->stream);
+    else if (!transfer->result && transfer->should_wait && !capture_holds(transfer->stream))
+        kernel_use_wait_for(transfer->stream);
     if (transfer->must_wait || !transfer->async)
         submission_note_wait();
     if (transfer->submitting)
@@ -160,12 +162,14 @@ static CUresult copy_by_route(const Linear *copy, Route route) {
         return cu.upload_async(copy->to, copy->from, copy->bytes, stream);
     if (route == ROUTE_DOWNLOAD)
         return cu.download_async(copy->to, copy->from, copy->bytes, stream);
-    if (route != ROUTE_BY_CPU || capture_holds(stream))
+    if (route == ROUTE_BY_GPU)
         return cu.copy_async(copy->to, copy->from, copy->bytes, stream);
-    CUresult error = fence_wait_for_stream(stream);
-    if (!error)
-        memmove((void *)copy->to, (const void *)copy->from, copy->bytes);
-    return error;
+    CUDA_MEMCPY3D row = {.width = copy->bytes, .height = 1, .depth = 1};
+    row.to = row.from =
+        (CUmemcpy3DSide){.type = CU_MEMORYTYPE_HOST, .pitch = copy->bytes, .height = 1};
+    row.to.host = (void *)copy->to;
+    row.from.host = (void *)copy->from;
+    return cu.copy_3d_async(&row, stream);
 }
 
 static bool next_piece(Linear *copy, Route *route) {
@@ -181,12 +185,10 @@ static bool next_piece(Linear *copy, Route *route) {
     copy->begun = true;
     copy->bytes = copy->remaining;
     Span source = {copy->from, copy->from + copy->bytes};
-    if (first && copy->host_source)
-        direction_note_source(source);
     if (first && copy->host_source && bounces(transfer, source, copy->bytes, copy->to))
         copy->from = (uintptr_t)memcpy(transfer->bounce, (const void *)copy->from, copy->bytes);
-    *route = copy->named ? direction_route(copy->to, copy->from, &copy->bytes, copy->placed)
-                         : ROUTE_AS_CALLED;
+    copy->direction.recorded = capture_holds(transfer->stream);
+    *route = direction_route(copy->direction, copy->to, copy->from, &copy->bytes);
     if (!copy->to_is_offset)
         copy->bytes = transfer_operand(transfer, (Span){copy->to, copy->to + copy->bytes});
     if (!copy->from_is_offset)
@@ -197,7 +199,7 @@ static bool next_piece(Linear *copy, Route *route) {
 
 bool linear_next(Linear *copy) {
     for (Route route = ROUTE_AS_CALLED; next_piece(copy, &route);) {
-        if (route == ROUTE_AS_CALLED || route == copy->named)
+        if (route == ROUTE_AS_CALLED || route == copy->direction.named)
             return true;
         copy->transfer.result = copy_by_route(copy, route);
     }
@@ -211,7 +213,7 @@ CUresult linear_finish(Linear *copy) {
 }
 
 CUresult linear_copy_apart(Transfer *transfer, uintptr_t to, uintptr_t from, size_t bytes) {
-    Linear piece = {*transfer, to, from, .remaining = bytes, ROUTE_BY_GPU};
+    Linear piece = {*transfer, to, from, .remaining = bytes, {ROUTE_BY_GPU}};
     while (linear_next(&piece))
         piece.transfer.result = copy_by_route(&piece, ROUTE_BY_GPU);
     *transfer = piece.transfer;
@@ -248,8 +250,12 @@ static CUresult issue_part(Shaped *copy, CUDA_MEMCPY3D part) {
     uintptr_t to = part.to.type == CU_MEMORYTYPE_ARRAY ? 0 : *side_address(&part.to);
     uintptr_t from = part.from.type == CU_MEMORYTYPE_ARRAY ? 0 : *side_address(&part.from);
     transfer_pair(&copy->transfer, to, from);
-    direction_name_sides(&part);
-    return copy->issue(copy, &part);
+    /* The driver may refuse a host's pitch between what it takes for two device arrays. */
+    CUDA_MEMCPY3D named = part;
+    CUresult result = direction_name_sides(&named, capture_holds(copy->transfer.stream))
+                          ? copy->issue(copy, &named)
+                          : CUDA_ERROR_INVALID_VALUE;
+    return result == CUDA_ERROR_INVALID_VALUE ? copy->issue(copy, &part) : result;
 }
 
 static CUresult copy_part(Shaped *copy, CUDA_MEMCPY3D part) {

@@ -9,6 +9,7 @@ typedef struct {
     bool async;
     bool by_runtime; /* an offload runtime makes it */
     bool must_wait;
+    bool should_wait; /* but not for work that may be waiting for the host */
     bool submitting;  /* an operand may move */
     bool uses_ranges; /* an operand is in the table */
     size_t claims;    /* the table's, when the operands were looked at */
@@ -46,10 +47,9 @@ typedef struct {
     uintptr_t to, from;
     size_t bytes;
     size_t remaining;
-    Route named;      /* what the call itself says; ROUTE_AS_CALLED if it takes no host memory */
-    bool host_source; /* the call takes pageable memory as its source */
+    Direction direction;
+    bool host_source;                  /* the call takes pageable memory as its source */
     bool to_is_offset, from_is_offset; /* in an array */
-    bool placed;                       /* as for direction_route */
     bool begun;
     uint64_t began; /* from clock_now */
 } Linear;

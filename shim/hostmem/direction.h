@@ -14,12 +14,18 @@ typedef enum {
     ROUTE_BY_CPU,
 } Route;
 
-/* Cuts `*bytes` to what takes one route. `placed` says that placement has just brought the
- * residency table up to date for this copy. */
-Route direction_route(uintptr_t to, uintptr_t from, size_t *bytes, bool placed);
+/* What is known of a copy. */
+typedef struct {
+    Route named;   /* what the call itself says; ROUTE_AS_CALLED if it takes no host memory */
+    bool placed;   /* placement has just brought the residency table up to date for it */
+    bool recorded; /* it goes into a graph, which must come out the same wherever the pages are */
+} Direction;
 
-/* The same for a shaped copy, whose sides it names. It goes by where they begin. */
-void direction_name_sides(CUDA_MEMCPY3D *copy);
+/* Cuts `*bytes` to what takes one route. */
+Route direction_route(Direction direction, uintptr_t to, uintptr_t from, size_t *bytes);
 
-/* Looks for pointers to the heap at the start of what may be an upload. */
-void direction_note_source(Span source);
+/* Names the sides of a shaped copy, by where they begin. Returns whether that changed it. */
+bool direction_name_sides(CUDA_MEMCPY3D *copy, bool recorded);
+
+/* Whether `address` is to be hinted as the host's. `other` is the other side, or 0 for an array. */
+bool direction_is_host(uintptr_t address, uintptr_t other);

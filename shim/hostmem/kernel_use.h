@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/abi.h"
-#include "shim/blocks/contents.h"
+#include "shim/base/common.h"
 
 /* Until this is set no kernel can be writing any. */
 extern HIDDEN atomic_bool kernels_use_host;
@@ -12,10 +12,8 @@ extern HIDDEN atomic_bool kernels_use_host;
 extern HIDDEN atomic_bool kernels_may_await_host;
 
 static inline void kernel_use_note(atomic_bool *fact) {
-    if (RELAXED_LOAD(fact))
-        return;
-    contents_lose_track();
-    *fact = true;
+    if (!RELAXED_LOAD(fact))
+        *fact = true;
 }
 
 /* Waits that the program would not have made alone, for work that may in turn be waiting for it. So

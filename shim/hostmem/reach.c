@@ -69,7 +69,6 @@ Reachability reach_of(uintptr_t address) {
 }
 
 void reach_raise(Need need) {
-    contents_lose_track();
     for (Need known = reach_need; known < need;)
         if (atomic_compare_exchange_weak(&reach_need, &known, need))
             break;

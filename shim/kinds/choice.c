@@ -62,6 +62,8 @@ const char *choice_make(const Gpus *gpus, ErrorText *why_not) {
     chosen = (Choice){.host_kind = first_available(gpus, false, NULL),
                       .automatic = kind == MEMORY_KINDS,
                       .has_rdma = dma_has_rdma()};
+    if (chosen.has_rdma)
+        dma_note_loaded();
     if (chosen.automatic) {
         kind = choose_for_user(gpus, &reason);
     } else if (!operations_of(kind)->available(gpus, true, &reason)) {

@@ -57,7 +57,7 @@ static bool is_at_hand(uintptr_t address) {
     size_t page = (size_t)getpagesize();
     int page_table = maps_open_page_table();
     bool present = maps_presence(page_table, align_down(address, page), page) == PAGES_PRESENT;
-    close(page_table);
+    maps_close_page_table(page_table);
     return present;
 }
 
@@ -78,21 +78,19 @@ static void notice_touches(Span span) {
             counter_add(COUNTER_RETURNED_BYTES, span_size(part));
         }
     }
-    if (page_table >= 0)
-        close(page_table);
+    maps_close_page_table(page_table);
 }
 
-static void renew(Span span) {
+static bool renew(Span span) {
     hints_forget_freed();
     if (!cu.discard || !residency_next_away(span.start, span.end))
-        return;
+        return false;
     /* Placement learns from the last owner's touches, which the discard would hide. */
     notice_touches(span);
-    if (residency_next_away(span.start, span.end) && hints_discard(span))
-        residency_set(span, CU_DEVICE_CPU);
+    return residency_next_away(span.start, span.end) && hints_discard(span);
 }
 
 /* The driver promises no alignment, hence the granule to spare. */
 const KindOperations managed_operations = {
-    available,  supply_take,    supply_release, GRANULE,         prefetch,
-    is_at_hand, notice_touches, hints_steer,    hints_keep_home, renew};
+    available,      supply_take, supply_release,  GRANULE,     prefetch, is_at_hand,
+    notice_touches, hints_steer, hints_keep_home, hints_fetch, renew};

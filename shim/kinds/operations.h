@@ -27,11 +27,13 @@ typedef struct {
     void (*notice_touches)(Span span);
     /* Has `device` use the pages at home rather than take them, or undoes that. */
     void (*steer)(Span span, CUdevice device, bool home);
-    /* The same for every GPU until the allocation is freed, and brings the pages home. */
+    /* The same for every GPU, until the allocation is freed. */
     void (*keep_home)(Span span);
+    /* Brings the pages home now, whatever work is queued. */
+    void (*fetch)(Span span);
     /* Memory is being handed out, and must owe nothing to its last owner. `span` may be empty, and
-     * otherwise its granules hold nothing else. */
-    void (*renew)(Span span);
+     * otherwise its granules hold nothing else. Returns whether they may now hold anything. */
+    bool (*renew)(Span span);
 } KindOperations;
 
 #define KIND(id, name, api_value, traits, operations) extern HIDDEN const KindOperations operations;

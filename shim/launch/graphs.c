@@ -5,7 +5,6 @@
 #include "shim/base/lock.h"
 #include "shim/base/next.h"
 #include "shim/blocks/block_map.h"
-#include "shim/blocks/contents.h"
 #include "shim/driver/session.h"
 #include "shim/launch/callbacks.h"
 
@@ -139,7 +138,6 @@ static Graph *find_or_add(CUgraphExec executable) {
 }
 
 void graphs_learn(CUgraphExec executable, CUgraph graph) {
-    contents_lose_track(); /* Its copies and fills are not looked at. */
     if (!cu.function_parameter)
         return;
     lock_take(&lock);

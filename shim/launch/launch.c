@@ -3,6 +3,7 @@
 #include "shim/base/log.h"
 #include "shim/base/units.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/contents.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/submission.h"
@@ -31,6 +32,7 @@ void launch_begin(Launch *launch, CUstream stream, const void *caller) {
         .placement = {{stream}, (uintptr_t)contexts_note(stream)}, .name = "(graph)", caller};
     if (trace_enabled())
         launch->began = clock_now();
+    contents_lose_track();
     heap_register_early_blocks();
 }
 
@@ -109,13 +111,10 @@ static bool name_ordinary(const Launch *launch, uintptr_t word, bool certain) {
 }
 
 void launch_word(Launch *launch, uintptr_t word, bool certain) {
-    Block *block = block_map_find(word);
     /* Frameworks pass large structs whose padding holds old pointers. */
-    if (!certain && !session.start_rule.uses_gpu) {
-        if (block)
-            contents_lose_track();
+    if (!certain && !session.start_rule.uses_gpu)
         return;
-    }
+    Block *block = block_map_find(word);
     if (block) {
         if (kind_is(block->kind, GPU_VISIBLE))
             name_in_block(launch, word, certain);

@@ -67,6 +67,9 @@ static CUresult find_kernel(CUfunction *kernel) {
 }
 
 CUresult stream_memory_stand_in(const CUstreamBatchMemOpParams *operation, CUstream stream) {
+    /* A fill needs no code to be loaded, which may wait for the kernels that are running. */
+    if (operation->type == CU_STREAM_MEM_OP_WRITE_VALUE_32)
+        return cu.fill_async(operation->address, (uint32_t)operation->value, 1, stream);
     CUdeviceptr address = operation->address;
     uint64_t value = operation->value;
     uint64_t how =

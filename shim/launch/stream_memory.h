@@ -1,5 +1,5 @@
 /* Stream memory operations. Programs register malloc memory for them, and the driver refuses them
- * on managed memory, so there a kernel stands in. */
+ * on managed memory, so there a fill or a kernel stands in. */
 #pragma once
 
 #include "shim/hostmem/copies.h"

@@ -3,6 +3,7 @@
 #include "cuda/driver.h"
 #include "cuda/memory.h"
 #include "shim/base/lock.h"
+#include "shim/base/log.h"
 #include "shim/base/next.h"
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
@@ -57,29 +58,36 @@ static CUstream own_stream(void) {
 
 void hints_keep_home(Span span) {
     DriverCall call;
-    contents_note(span);
     if (!driver_enter(&call, session_context())) {
         advise(span, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_DEVICE_CPU);
         advise_for_all(span, CU_MEM_ADVISE_SET_ACCESSED_BY);
-        if (own_stream() &&
-            !memory_prefetch((void *)span.start, span_size(span), CU_DEVICE_CPU, own_stream()) &&
-            !cu.stream_synchronize(own_stream()))
-            residency_set(span, CU_DEVICE_CPU);
     }
     driver_leave(&call);
 }
 
-bool hints_discard(Span span) {
-    if (!cu.discard)
-        return false;
+void hints_fetch(Span span) {
     DriverCall call;
     contents_note(span);
-    bool done = !driver_enter(&call, session_context()) && own_stream() &&
-                !cu.discard(&span.start, &(size_t){span_size(span)}, 1, 0, own_stream());
-    /* A write that came before the discard would be lost, so the wait must not be given up. */
-    CUresult error = done ? PERSIST(cu.stream_synchronize(own_stream())) : CUDA_SUCCESS;
+    if (!driver_enter(&call, session_context()) && own_stream() &&
+        !memory_prefetch((void *)span.start, span_size(span), CU_DEVICE_CPU, own_stream()) &&
+        !cu.stream_synchronize(own_stream()))
+        residency_set(span, CU_DEVICE_CPU);
     driver_leave(&call);
-    return done && !error;
+}
+
+bool hints_discard(Span span) {
+    DriverCall call;
+    contents_note(span);
+    bool queued = !driver_enter(&call, session_context()) && own_stream() &&
+                  !cu.discard(&span.start, &(size_t){span_size(span)}, 1, 0, own_stream());
+    CUresult error = queued ? PERSIST(cu.stream_synchronize(own_stream())) : CUDA_SUCCESS;
+    driver_leave(&call);
+    /* It might still come, and take the new owner's writes. */
+    if (error && !driver_error_lasts(error))
+        log_fatal("cannot wait for managed memory to be discarded: %s", driver_error_name(error));
+    if (queued)
+        residency_set(span, CU_DEVICE_CPU);
+    return queued;
 }
 
 /* Advice belongs to the address. The driver cannot be called here, and needs to be only once the

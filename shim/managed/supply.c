@@ -46,7 +46,7 @@ static void try_page_table(char *spare) {
     int page_table = maps_open_page_table();
     if (maps_presence(page_table, (uintptr_t)spare, (size_t)getpagesize()) != PAGES_PRESENT)
         contents_lose_track();
-    close(page_table);
+    maps_close_page_table(page_table);
     tried = true;
 }
 

@@ -1,16 +1,14 @@
 #include "shim/placement/eviction.h"
 
 #include "cuda/driver.h"
+#include "shim/base/guard.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/residency.h"
-#include "shim/driver/capture.h"
 #include "shim/kinds/choice.h"
 #include "shim/kinds/operations.h"
 #include "shim/observe/counters.h"
 
 #define LEAST_YIELD (256 * MIB)
-/* The driver pushes out no more than it must. */
-#define FULL_BELOW (2 * GRANULE)
 
 typedef struct {
     Span within;
@@ -67,42 +65,27 @@ static bool holds_gpu_memory(void) {
     return kind_is(chosen.kind, SHIM_PAGED) && residency_bytes_on_gpus();
 }
 
-/* It must not be too much, so a granule that may be there only in part does not count. Nor does
- * what the CPU has taken back, which is free already. */
-static size_t bytes_paged_to(CUdevice device) {
-    size_t bytes = 0;
-    for (uintptr_t start = 0; (start = residency_next_away(start, UINTPTR_MAX));) {
-        Block *block = block_map_find(start);
-        Span rest = {start, size_max(block ? block_span(block).end : 0, start + GRANULE)};
-        start = rest.end;
-        if (!block || block->chunk_index)
-            continue;
-        operations_of(chosen.kind)->notice_touches(rest);
-        for (uintptr_t at = rest.start + GRANULE; at + GRANULE < rest.end; at += GRANULE)
-            if (residency_of(at - GRANULE) == device && residency_of(at) == device &&
-                residency_of(at + GRANULE) == device)
-                bytes += GRANULE;
-    }
-    return bytes - size_min(bytes, moves_queued_bytes());
-}
-
 size_t eviction_spare_bytes(void) {
     CUdevice device = 0;
-    if (!kind_is(chosen.kind, MOVES) || !residency_bytes_on_gpus() || cu.context_device(&device))
-        return 0;
-    return kind_is(chosen.kind, DEMAND_PAGED) ? bytes_paged_to(device) : residency_bytes_on(device);
+    return holds_gpu_memory() && !cu.context_device(&device) ? residency_bytes_on(device) : 0;
 }
 
-/* It does not say which pages it has pushed out, so all come home and placement starts again. */
-void eviction_follow_driver(void) {
-    Destination destination = {CU_STREAM_LEGACY};
-    size_t available = 0;
-    size_t total = 0;
-    if (kind_is(chosen.kind, DEMAND_PAGED) && residency_bytes_on_gpus() && !capture_any() &&
-        moves_prepare(&destination) && !cu.memory_info(&available, &total) &&
-        available < FULL_BELOW)
-        evict(&destination,
-              &(Eviction){ALL_ADDRESSES, destination.device, false, UINT64_MAX, SIZE_MAX / 2});
+static bool is_unnamed_and_away(const Block *block, uintptr_t at) {
+    return block_map_find(at) == block && residency_of(at) != CU_DEVICE_CPU &&
+           !allocation_any_marked((Span){at, at + GRANULE}, MARK_PLACED | MARK_STEERED);
+}
+
+void eviction_release_unnamed(void) {
+    if (!kind_is(chosen.kind, DEMAND_PAGED) || guard_depth || !residency_bytes_on_gpus())
+        return;
+    for (uintptr_t at = 0; (at = residency_next_away(at, UINTPTR_MAX)); at += GRANULE) {
+        Block *block = block_map_find(at);
+        Span run = {at, at};
+        while (block && is_unnamed_and_away(block, run.end))
+            run.end += GRANULE;
+        if (span_size(run))
+            operations_of(chosen.kind)->fetch(run);
+    }
 }
 
 /* The call may be for any GPU. Freed memory goes first, and then half of the rest each time. */

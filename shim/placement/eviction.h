@@ -12,8 +12,9 @@ void eviction_from_other_gpus(Destination *destination, Span span, uint64_t stal
 /* For an allocation of the program's that has failed. Returns whether it gave any memory back. */
 bool eviction_yield(void);
 
-/* After one that has succeeded, for which the driver may have pushed out demand-paged memory. */
-void eviction_follow_driver(void);
+/* Before the program asks what is free. The driver pushes demand-paged memory out unseen, so the
+ * shim cannot count it as spare, and instead brings home all that no kernel has named. */
+void eviction_release_unnamed(void);
 
-/* What would make way for one on the current context's GPU. */
+/* What eviction_yield could give back on the current context's GPU. */
 size_t eviction_spare_bytes(void);

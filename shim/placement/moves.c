@@ -15,10 +15,11 @@
 #define MOST_LEFT_FREE (512 * MIB)
 #define SHARE_LEFT_FREE 32
 
+/* Prefetched since the program last waited, so the driver may still count it as free. */
 static _Atomic size_t queued;
 static _Atomic uint32_t queued_after;
 
-size_t moves_queued_bytes(void) {
+static size_t queued_bytes(void) {
     uint32_t waits = RELAXED_LOAD(&submission_waits);
     if (atomic_exchange(&queued_after, waits) != waits)
         queued = 0;
@@ -63,7 +64,7 @@ static size_t ask_free_bytes(Destination *destination) {
     else if (!cu.device_memory(&total, destination->device))
         available = total;
     driver_leave(&call);
-    available -= size_min(available, moves_queued_bytes());
+    available -= size_min(available, queued_bytes());
     return available - size_min(available, size_min(total / SHARE_LEFT_FREE, MOST_LEFT_FREE));
 }
 
@@ -90,7 +91,7 @@ CUresult moves_make(Destination *destination, MemoryKind kind, Move *move) {
     if (!move->moved)
         return error;
     if (to_gpu && kind_is(kind, DEMAND_PAGED))
-        queued = moves_queued_bytes() + move->moved;
+        queued = queued_bytes() + move->moved;
     if (to_gpu)
         destination->free_bytes -= size_min(destination->free_bytes, move->moved);
     else

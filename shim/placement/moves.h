@@ -22,9 +22,6 @@ bool moves_prepare(Destination *destination);
 /* How many more bytes may go to its GPU: what is free there now, within UMSHIM_LIMIT. */
 size_t moves_room(Destination *destination);
 
-/* Prefetched since the program last waited, so the driver may still count it as free. */
-size_t moves_queued_bytes(void);
-
 /* Fills in `move->stream`, and counts what was moved. */
 CUresult moves_make(Destination *destination, MemoryKind kind, Move *move);
 

@@ -96,8 +96,9 @@ void requests_register(Span span) {
         return;
     }
     allocation_mark(&allocation, MARK_STEERED);
-    operations_of(allocation.block->kind)
-        ->keep_home(span_common(span, allocation_span(&allocation)));
+    span = span_common(span, allocation_span(&allocation));
+    operations_of(allocation.block->kind)->keep_home(span);
+    operations_of(allocation.block->kind)->fetch(span);
 }
 
 void requests_note_cpu_use(Span span) {

@@ -4,11 +4,11 @@
 #include "shim/base/lines.h"
 #include "shim/base/log.h"
 #include "shim/process/libraries.h"
+#include "shim/process/objects.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -59,25 +59,32 @@ bool dma_has_rdma(void) {
 }
 
 static char rdma_library[64];
-static atomic_bool rdma_library_found;
+static atomic_bool rdma_library_claimed, rdma_library_found;
 
-/* The loader's lock covers this. `data` counts the objects that have been seen in this walk. */
-static int find_rdma_library(struct dl_phdr_info *info, size_t size, void *data) {
-    static unsigned long long loads_seen;
-    (void)size;
-    if (rdma_library_found || (!(*(size_t *)data)++ && info->dlpi_adds == loads_seen))
-        return 1;
-    loads_seen = info->dlpi_adds;
-    if (library_is(info->dlpi_name, LIBRARY_NETWORK)) {
-        snprintf(rdma_library, sizeof rdma_library, "%s", file_name(info->dlpi_name));
-        rdma_library_found = true;
-    }
-    return 0;
+void dma_note_library(const char *path) {
+    if (!library_is(path, LIBRARY_NETWORK) || atomic_exchange(&rdma_library_claimed, true))
+        return;
+    snprintf(rdma_library, sizeof rdma_library, "%s", file_name(path));
+    rdma_library_found = true;
+}
+
+static int note_object(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size, (void)data;
+    dma_note_library(info->dlpi_name);
+    return rdma_library_found;
+}
+
+void dma_note_loaded(void) {
+    dl_iterate_phdr(note_object, NULL);
+}
+
+void dma_note_code(const void *code) {
+    Object object;
+    if (!rdma_library_found && objects_find(code, &object))
+        dma_note_library(object.path);
 }
 
 const char *dma_rdma_library(void) {
-    if (!rdma_library_found)
-        dl_iterate_phdr(find_rdma_library, &(size_t){0});
     return rdma_library_found ? rdma_library : NULL;
 }
 

@@ -10,5 +10,11 @@ bool dma_forbids_moves(bool warn);
 bool dma_has_camera(void);
 bool dma_has_rdma(void);
 
-/* The name of a library that may use RDMA, if one has been loaded; or null. */
+/* Each notes a library that may use RDMA: among those that are loaded, by the path of one that is
+ * about to be, or by its code. Only the first takes the loader's lock, which malloc must not. */
+void dma_note_loaded(void);
+void dma_note_library(const char *path);
+void dma_note_code(const void *code);
+
+/* The name of the first that was noted, or null. */
 const char *dma_rdma_library(void);

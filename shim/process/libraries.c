@@ -17,6 +17,8 @@ static const struct {
 static bool matches(const char *name, const char *file) {
     while (*name && *name == *file)
         name++, file++;
+    if (*name == '*' && name[1])
+        return strstr(file, name + 1);
     if (*name)
         return *name == '*';
     if (*file == '-' && strspn(file + 1, "0123456789abcdef") == WHEEL_HASH_DIGITS)

@@ -140,6 +140,50 @@ CASE(every_form_between_registered_arrays_is_complete_on_return, "bare") {
     }
 }
 
+CASE(a_wrong_device_pointer_is_refused, "bare") {
+    start();
+    unsigned *words = counting(BYTES, 0);
+    OK(api.cuMemFree(device));
+    CHECK_EQUAL(api.cuMemcpyHtoD(NULL, words, BYTES), CUDA_ERROR_INVALID_VALUE);
+    CHECK_EQUAL(api.cuMemcpyDtoH(words, device, BYTES), CUDA_ERROR_INVALID_VALUE);
+    CHECK(counts_from(words, BYTES, 0));
+}
+
+CASE(a_captured_copy_is_one_node_wherever_its_pages_are, "moving bare native") {
+    CUgraph graph = NULL;
+    size_t nodes = 0;
+    start();
+    unsigned *words = counting(BYTES, 0);
+    if (expected_kind())
+        OK(umshim_prefetch(words, BYTES / 2, 0, NULL));
+    OK(api.cuCtxSynchronize());
+    OK(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(api.cuMemcpyAsync(device, words, BYTES, stream));
+    OK(api.cuStreamEndCapture(stream, &graph));
+    OK(api.cuGraphGetNodes(graph, NULL, &nodes));
+    CHECK_EQUAL(nodes, 1);
+}
+
+static void upload_in_order(const unsigned *words, int order) {
+    OK(api.cuMemcpyBatchAsync(&(void *){device}, &(const void *){words}, &(size_t){ROW}, 1,
+                              &(CUmemcpyAttributes){order}, &(size_t){0}, 1, stream));
+}
+
+CASE(a_batch_keeps_to_the_order_that_it_is_given, "bare") {
+    start();
+    unsigned *words = counting(BYTES, 1);
+    Gate gate = gate_close(stream);
+    upload_in_order(words, CU_MEMCPY_SRC_ACCESS_ORDER_ANY);
+    gate_open(gate);
+    OK(api.cuStreamSynchronize(stream));
+    OK(api.cuMemHostRegister(words, BYTES, 0));
+    upload_in_order(words, CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL);
+    fill(words, ROW, 9);
+    OK(api.cuStreamSynchronize(stream));
+    named(words, device, ROW);
+    CHECK(counts_from(words, ROW, 1));
+}
+
 /* Two calls of malloc, and no tail calls. */
 NOINLINE static unsigned *make_buffer(size_t bytes) {
     unsigned *words = malloc(bytes);

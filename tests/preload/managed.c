@@ -3,6 +3,7 @@
 #include "tests/harness/random.h"
 #include "tests/harness/whereabouts.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -38,7 +39,6 @@ CASE(untouched_memory_stays_so, "managed native") {
     gpu_start(0);
     void *device = gpu_allocate(BYTES);
     OK(api.cuMemcpyHtoD(device, counting(BYTES, 0), BYTES));
-    run_kernel_on(device, BYTES);
     size_t before = peak_bytes();
     for (int round = 0; round < 2; round++) {
         unsigned *words = calloc(1, HUGE);
@@ -59,6 +59,36 @@ CASE(untouched_memory_stays_so, "managed native") {
     CHECK(peak_bytes() - before < LITTLE);
     CHECK(begins_with_seven(grown));
     free(grown);
+}
+
+CASE(calloc_stays_sparse_once_kernels_have_run, "managed native") {
+    gpu_start(0);
+    counting_on_gpu(BYTES, 0);
+    size_t before = peak_bytes();
+    for (int round = 0; round < 3; round++) {
+        unsigned *words = calloc(1, HUGE);
+        CHECK_OWNED(words);
+        CHECK_EQUAL(words[HUGE / 8]++, 0);
+        free(words);
+    }
+    CHECK(peak_bytes() - before < LITTLE);
+}
+
+static void *allocate_while_cancelled(void *unused) {
+    pthread_cancel(pthread_self());
+    free(realloc(calloc(1, LITTLE), 3 * LITTLE));
+    return unused;
+}
+
+CASE(no_thread_is_cancelled_inside_calloc, "managed native UMSHIM_PIN_LIMIT=150M") {
+    pthread_t thread;
+    void *result = PTHREAD_CANCELED;
+    gpu_start(0);
+    free(malloc(LITTLE));
+    CHECK(!pthread_create(&thread, NULL, allocate_while_cancelled, NULL) &&
+          !pthread_join(thread, &result));
+    CHECK(!result);
+    free(counting(LITTLE, 0));
 }
 
 CASE(a_child_takes_no_room_for_zeros, "host native") {
@@ -115,7 +145,7 @@ CASE(even_through_a_pointer_in_device_memory, "managed") {
     unsigned *words = calloc(1, LITTLE);
     Matrix *matrix = gpu_allocate(sizeof *matrix);
     unsigned **rows = gpu_allocate(sizeof *rows);
-    OK(api.cuMemcpy(rows, &(unsigned *){words + LITTLE / 8}, sizeof *rows));
+    OK(api.cuMemcpyHtoD(rows, &(unsigned *){words + LITTLE / 8}, sizeof *rows));
     OK(api.cuMemcpyHtoD(matrix, &(Matrix){rows, 1, 1}, sizeof *matrix));
     OK(gpu_launch(gpu_kernel("add_one_to_rows"), 1, NULL, (void *[]){&matrix}));
     check_write_is_seen(words);
@@ -176,15 +206,20 @@ static size_t free_on_gpu(void) {
     return available;
 }
 
-CASE(the_free_memory_is_what_an_allocation_can_get, "standin managed native STANDIN_GPU_MIB=200") {
+CASE(what_no_kernel_uses_is_free_when_the_program_asks,
+     "standin managed native STANDIN_GPU_MIB=400") {
     gpu_start(0);
-    unsigned *words = counting_on_gpu(150 * MIB, 0);
-    CHECK(counts_from(words, 50 * MIB, 0));
-    CHECK(free_on_gpu() <= 200 * MIB && free_on_gpu() >= 194 * MIB);
-    gpu_allocate(160 * MIB);
-    OK(api.cuCtxSynchronize());
-    CHECK(free_on_gpu() <= 40 * MIB && free_on_gpu() >= 38 * MIB);
-    CHECK(counts_from(words, 150 * MIB, 0));
+    void *device = gpu_allocate(LITTLE);
+    unsigned *used = counting_on_gpu(LITTLE, 0);
+    unsigned *copied = counting(LITTLE, 0);
+    size_t before = free_on_gpu();
+    for (int round = 0; round < 10; round++)
+        OK(api.cuMemcpyHtoD(device, copied, LITTLE));
+    CHECK_ON_GPU(copied, LITTLE);
+    free(counting_on_gpu(2 * LITTLE, 0));
+    CHECK_EQUAL(free_on_gpu(), before);
+    CHECK_ON_GPU(used, LITTLE);
+    CHECK(counts_from(copied, LITTLE, 0));
 }
 
 CASE(neighbours_share_nothing_that_moves_as_one, "managed") {
@@ -246,7 +281,17 @@ CASE(dead_contents_stay_off_the_link, "standin managed native") {
     CHECK(counts_from(words, LITTLE, 5));
 }
 
-CASE(and_are_fetched_where_the_driver_cannot_discard, "standin managed native driver=12040") {
+CASE(calloc_clears_all_that_was_discarded, "managed native") {
+    gpu_start(0);
+    unsigned *words = counting_on_gpu(LITTLE, 0);
+    uintptr_t address = (uintptr_t)words;
+    free(words);
+    words = calloc(1, LITTLE + MIB);
+    CHECK(span_holds((Span){address - MIB, address + MIB}, (uintptr_t)words));
+    CHECK(is_zero(words, LITTLE + MIB));
+}
+
+CASE(calloc_clears_where_the_driver_cannot_discard, "standin managed native driver=12040") {
     gpu_start(0);
     free(counting_on_gpu(LITTLE, 0));
     CHECK(is_zero(calloc(1, LITTLE), LITTLE));

@@ -314,7 +314,7 @@ CASE(the_programs_own_allocation_comes_first, "standin moving native STANDIN_GPU
     size_t available = 0;
     size_t total = 0;
     OK(api.cuMemGetInfo(&available, &total));
-    CHECK(available <= total && available + 6 * MIB >= total);
+    CHECK(available == total || expected_kind() == UMSHIM_KIND_MANAGED);
     gpu_allocate(total);
     CHECK_AT_HOME(words, 150 * MIB);
     CHECK(counts_from(words, 150 * MIB, 3));

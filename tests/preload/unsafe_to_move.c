@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define AUTO "standin once native UMSHIM_MEMORY=auto "
+#define AUTO "standin managed native UMSHIM_MEMORY=auto "
 #define BYTES (4 * MIB)
 #define RDMA_WARNING "registered memory.* libibverbs.so.1 may hand them to an RDMA device"
 
@@ -65,7 +65,7 @@ CASE_SAYING(a_library_that_comes_late_counts_from_then_on, AUTO, RDMA_WARNING) {
     CHECK_EQUAL(type_of(earlier), 0);
     load_as("libibverbs.so.1");
     check_new_array_is(UMSHIM_KIND_REGISTERED);
-    CHECK(expected_kind() != UMSHIM_KIND_MANAGED || type_of(earlier) == CU_MEMORYTYPE_DEVICE);
+    CHECK_EQUAL(type_of(earlier), CU_MEMORYTYPE_DEVICE);
 }
 
 CASE(managed_memory_that_was_asked_for_is_not_disguised, "standin managed native") {
@@ -79,7 +79,7 @@ CASE(managed_memory_that_was_asked_for_is_not_disguised, "standin managed native
 }
 
 CASE(a_network_librarys_own_buffers_never_move, "moving native UMSHIM_RESERVE=16M") {
-    MakeQueue *make_queue = load_as("libmlx5.so.1");
+    MakeQueue *make_queue = load_as("libmlx5-rdmav34.so");
     gpu_start(0);
     for (size_t bytes = 96 * KIB; bytes < 100 * MIB; bytes *= 8) {
         void *queue = make_queue(bytes);

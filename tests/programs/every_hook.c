@@ -74,6 +74,19 @@ static void copy_lines(void) {
     }
 }
 
+static void copy_in_graph(CUDA_MEMCPY3D *box) {
+    CUgraph graph = NULL;
+    CUgraphNode node = NULL;
+    CUgraphExec executable = NULL;
+    OK(((Call *)gpu_unhooked("cuGraphCreate"))(&graph, 0));
+    OK(hook("cuGraphAddMemcpyNode", "")(&node, graph, NULL, NONE, box, gpu_context));
+    OK(hook("cuGraphMemcpyNodeSetParams", "")(node, box));
+    OK(api.cuGraphInstantiateWithFlags(&executable, graph, 0));
+    OK(hook("cuGraphExecMemcpyNodeSetParams", "")(executable, node, box, gpu_context));
+    OK(api.cuGraphLaunch(executable, stream));
+    check_upload(api.cuStreamSynchronize(stream));
+}
+
 static void copy_shapes(void) {
     CUDA_MEMCPY2D sheet = {
         {.type = CU_MEMORYTYPE_HOST, .host = host, .pitch = ROW},
@@ -94,6 +107,7 @@ static void copy_shapes(void) {
         check_upload(hook("cuMemcpy3DPeer", form)(&box, stream));
     FOR_EACH_FORM (form, "", "_ptds")
         check_upload(hook("cuMemcpy2DUnaligned_v2", form)(&sheet));
+    copy_in_graph(&box);
 }
 
 static void copy_batches(void) {
@@ -105,7 +119,8 @@ static void copy_batches(void) {
                                   {CU_MEMCPY_OPERAND_TYPE_POINTER, (CUdeviceptr)device},
                                   ROW,
                                   ROWS,
-                                  1};
+                                  1,
+                                  CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
     FOR_EACH_FORM (form, "", "_ptsz") {
         check_upload(hook("cuMemcpyBatchAsync", form)(&device, &host, &bytes, one, &order, &first,
                                                       one, NULL, stream));
@@ -354,9 +369,6 @@ static void take_device_memory(void) {
     OK(hook("cuMemAddressFree", "")(memory, BYTES));
     FOR_EACH_FORM (form, "_v2", "Host", "Async", "Async_ptsz")
         CHECK_EQUAL(hook("cuMemFree", form)(host, stream), CUDA_ERROR_INVALID_VALUE);
-#if UMSHIM_MANAGED
-    OK(hook("cuMemAllocManaged", "")(&memory, BYTES, CU_MEM_ATTACH_GLOBAL));
-#endif
 }
 
 static void change_contexts(void) {

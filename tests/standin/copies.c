@@ -105,6 +105,14 @@ static CUresult transfer(CUDA_MEMCPY3D copy, Stream *stream, bool async) {
     return error || staged || !waits || stream->capture ? error : streams_finish(stream);
 }
 
+API(cuGraphMemcpyNodeSetParams, (Work * node, const CUDA_MEMCPY3D *copy)) {
+    node->run = run_copy;
+    node->copy = *copy;
+    node->uses[0] = extent(copy, &copy->to);
+    node->uses[1] = extent(copy, &copy->from);
+    return CUDA_SUCCESS;
+}
+
 static CUDA_MEMCPY3D line(int to_type, uintptr_t to, int from_type, uintptr_t from, size_t bytes) {
     return (CUDA_MEMCPY3D){{.type = from_type, .host = (void *)from, .device = from},
                            {.type = to_type, .host = (void *)to, .device = to},
@@ -174,6 +182,20 @@ STREAM_API(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy)) {
 }
 
 #if STANDIN_VERSION >= 13000
+static int type_by(CUmemLocation hint) {
+    return hint.type == CU_MEM_LOCATION_TYPE_HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_UNIFIED;
+}
+
+static CUresult transfer_with(uintptr_t to, uintptr_t from, size_t bytes,
+                              CUmemcpyAttributes attributes, Stream *stream) {
+    CUresult error =
+        transfer(line(type_by(attributes.to_hint), to, type_by(attributes.from_hint), from, bytes),
+                 stream, true);
+    return error || attributes.access_order != CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL
+               ? error
+               : streams_finish(stream);
+}
+
 STREAM_API(cuMemcpyBatchAsync_v2, _ptsz,
            (const uintptr_t *to, const uintptr_t *from, const size_t *sizes, size_t number,
             const CUmemcpyAttributes *attributes, const size_t *firsts, size_t attribute_count,
@@ -181,10 +203,11 @@ STREAM_API(cuMemcpyBatchAsync_v2, _ptsz,
            (to, from, sizes, number, attributes, firsts, attribute_count, stream)) {
     CUresult error =
         attributes && firsts && attribute_count && stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-    for (size_t i = 0; !error && i < number; i++)
-        error =
-            transfer(line(CU_MEMORYTYPE_UNIFIED, to[i], CU_MEMORYTYPE_UNIFIED, from[i], sizes[i]),
-                     streams_resolve(stream, default_stream), true);
+    for (size_t i = 0, set = 0; !error && i < number; i++) {
+        set += set + 1 < attribute_count && firsts[set + 1] == i;
+        error = transfer_with(to[i], from[i], sizes[i], attributes[set],
+                              streams_resolve(stream, default_stream));
+    }
     return error;
 }
 
@@ -193,9 +216,10 @@ STREAM_API(cuMemcpy3DBatchAsync_v2, _ptsz,
            (number, copies, flags, stream)) {
     CUresult error = flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
     for (const CUDA_MEMCPY3D_BATCH_OP *copy = copies; !error && copy < copies + number; copy++)
-        error = transfer(line(CU_MEMORYTYPE_UNIFIED, copy->to.pointer, CU_MEMORYTYPE_UNIFIED,
-                              copy->from.pointer, copy->width * copy->height * copy->depth),
-                         streams_resolve(stream, default_stream), true);
+        error = transfer_with(
+            copy->to.pointer, copy->from.pointer, copy->width * copy->height * copy->depth,
+            (CUmemcpyAttributes){copy->access_order, copy->from.hint, copy->to.hint},
+            streams_resolve(stream, default_stream));
     return error;
 }
 

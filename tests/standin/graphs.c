@@ -97,6 +97,26 @@ API(cuGraphCreate, (CUgraph * graph)) {
     return CUDA_SUCCESS;
 }
 
+static Work *append(Graph *graph) {
+    Work **end = &graph->first;
+    while (*end)
+        end = &(*end)->next;
+    return *end = calloc(1, sizeof **end);
+}
+
+CUresult cuGraphMemcpyNodeSetParams(Work *node, const CUDA_MEMCPY3D *copy);
+
+API(cuGraphAddMemcpyNode,
+    (Work * *node, CUgraph graph, const void *after, size_t number, const CUDA_MEMCPY3D *copy)) {
+    (void)after, (void)number;
+    return cuGraphMemcpyNodeSetParams(*node = append(graph), copy);
+}
+
+API(cuGraphExecMemcpyNodeSetParams,
+    (Graph * executable, const Work *node, const CUDA_MEMCPY3D *copy)) {
+    return cuGraphMemcpyNodeSetParams(instance_of(executable, node), copy);
+}
+
 API(cuGraphExecChildGraphNodeSetParams, (Graph * executable, const Work *node, CUgraph child)) {
     instance_of(executable, node)->inner = instantiate(child);
     return CUDA_SUCCESS;
@@ -108,10 +128,7 @@ API(cuGraphAddNode,
     (Work * *node, CUgraph graph, const void *after, size_t number, CUgraphNodeParams *described)) {
     (void)after, (void)number;
     ENTER(NEEDS_CONTEXT);
-    Work **end = &graph->first;
-    while (*end)
-        end = &(*end)->next;
-    Work *work = *node = *end = calloc(1, sizeof *work);
+    Work *work = *node = append(graph);
     if (described->type == CU_GRAPH_NODE_TYPE_KERNEL) {
         *work = kernels_work(described->kernel.function, described->kernel.parameters, NULL);
     } else if (described->type == CU_GRAPH_NODE_TYPE_GRAPH) {

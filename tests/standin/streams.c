@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #define HANG_AFTER (5 * SECOND)
+#define LONGEST_QUEUE 1024
 
 struct CUevent_st {
     Context *context;
@@ -75,17 +76,23 @@ static CUresult refuse_if_context_captured(const Context *context) {
     return CUDA_SUCCESS;
 }
 
+static bool advance(uint64_t serial);
+
 CUresult streams_submit(Stream *stream, Work work) {
     if (blocking_capture(stream))
         return ruin(blocking_capture(stream));
     Work **end = stream->capture ? &stream->capture->first : &queue;
-    while (*end)
+    size_t length = 0;
+    for (; *end; length++)
         end = &(*end)->next;
     *end = malloc(sizeof work);
     **end = work;
     (*end)->stream = stream;
     (*end)->serial = ++serials;
     (*end)->next = NULL;
+    /* Or a long run of copies would take quadratic time. */
+    if (length > LONGEST_QUEUE && work.copy.width && !stream->capture)
+        advance(serials);
     return CUDA_SUCCESS;
 }
 

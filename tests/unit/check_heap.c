@@ -22,7 +22,7 @@ static void start(const char *rule) {
 }
 
 static char *allocate(size_t size) {
-    return heap_allocate(&(Request){.size = size}, false, allocate);
+    return heap_allocate(&(Request){.size = size}, allocate);
 }
 
 static Allocation allocation_of(void *start) {

@@ -57,7 +57,8 @@ static void *write_and_move(void *seed) {
     uint64_t random = (uintptr_t)seed;
     for (int round = 0; round < 6; round++) {
         size_t count = random_size(&random, 14, 21);
-        unsigned *words = heap_allocate(&(Request){count * sizeof *words}, true, write_and_move);
+        unsigned *words =
+            heap_allocate(&(Request){count * sizeof *words, .zeroed = true}, write_and_move);
         Block *block = block_map_find((uintptr_t)words);
         ck_assert_int_eq(block->kind, MEMORY_MIGRATING);
         for (unsigned step = 0; step < 8; step++) {
