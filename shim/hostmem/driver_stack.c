@@ -74,9 +74,11 @@ static CUresult run(const Call *call) {
 }
 
 __attribute__((noinline)) CUresult driver_stack_call(char *top, void (*function)(void), ...) {
-    Call call = {(__typeof__(call.function))function};
+    Call call;
+    call.function = (__typeof__(call.function))function;
     va_list words;
     va_start(words, function);
+#pragma GCC unroll 16
     for (size_t i = 0; i < MOST_WORDS; i++)
         call.words[i] = va_arg(words, Word);
     va_end(words);
