@@ -75,7 +75,7 @@ static void check_traffic(Copy *copy, unsigned *words, bool host_work) {
     }
     CHECK(counts_from(words, BYTES, ROUNDS));
     size_t moved = bytes_moved() - before;
-    CHECK(expected_kind() ? moved <= ROUNDS * 2 * BYTES : moved == ROUNDS * 2 * BYTES);
+    CHECK(expected_kind() ? moved <= 2 * BYTES * ROUNDS : moved == 2 * BYTES * ROUNDS);
 }
 
 static void check_each_form(bool registers, bool host_work) {

@@ -183,10 +183,11 @@ CASE(a_recapture_is_left_undisturbed, "standin UMSHIM_RETAIN=0") {
     OK(api.cuStreamEndCapture(stream, &graph));
 }
 
-static CUgraphNodeParams kernel_on(unsigned **words) {
+static CUgraphNodeParams kernel_on(unsigned *words) {
+    static unsigned *argument;
     static unsigned one = 1;
-    static void *parameters[] = {NULL, &one};
-    parameters[0] = words;
+    static void *parameters[] = {&argument, &one};
+    argument = words;
     return (CUgraphNodeParams){
         CU_GRAPH_NODE_TYPE_KERNEL,
         .kernel = {gpu_kernel("add_one"), {1, 1, 1}, {1, 1, 1}, .parameters = parameters}};
@@ -206,7 +207,7 @@ static CUgraph new_graph(void) {
 
 static CUgraph graph_on(unsigned *words, CUgraphNode *node) {
     CUgraph graph = new_graph();
-    CUgraphNodeParams described = kernel_on(&words);
+    CUgraphNodeParams described = kernel_on(words);
     *node = add_node(graph, &described);
     return graph;
 }
@@ -224,7 +225,7 @@ CASE(a_node_that_is_given_new_arguments_has_them_sent, "moving native") {
     unsigned *old = counting(BYTES, 0);
     unsigned *words = counting(BYTES, 0);
     OK(api.cuGraphInstantiateWithFlags(&executable, graph_on(old, &node), 0));
-    CUgraphNodeParams described = kernel_on(&words);
+    CUgraphNodeParams described = kernel_on(words);
     OK(call("cuGraphExecNodeSetParams")(executable, node, &described));
     check_launch_sends(executable, words);
     CHECK_AT_HOME(old, BYTES);
@@ -259,7 +260,7 @@ CASE(and_the_body_of_a_conditional_node, "moving native") {
         OK(call("cuGraphConditionalHandleCreate")(&described.conditional.handle, graph, gpu_context,
                                                   1, 1));
     add_node(graph, &described);
-    CUgraphNodeParams kernel = kernel_on(&words);
+    CUgraphNodeParams kernel = kernel_on(words);
     add_node(described.conditional.bodies[0], &kernel);
     OK(api.cuGraphInstantiateWithFlags(&executable, graph, 0));
     check_launch_sends(executable, words);

@@ -13,7 +13,8 @@
 #define RDMA_WARNING "registered memory.* libibverbs.so.1 may hand them to an RDMA device"
 
 static void make_rdma_device(void) {
-    CHECK(!chdir(getenv("SCRATCH")) && !mkdir("dev", 0700) && !mkdir("dev/infiniband", 0700));
+    const char *scratch = getenv("SCRATCH");
+    CHECK(scratch && !chdir(scratch) && !mkdir("dev", 0700) && !mkdir("dev/infiniband", 0700));
     CHECK(!close(creat("dev/infiniband/uverbs0", 0600)));
 }
 

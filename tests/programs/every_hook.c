@@ -156,8 +156,9 @@ static void pass_values(void) {
         OK(hook("cuStreamWaitValue64", form)(stream, host, value, CU_STREAM_WAIT_VALUE_EQ));
         OK(hook("cuStreamWriteValue32", form)(stream, host, ++value, 0));
         OK(hook("cuStreamWaitValue32", form)(stream, host, value, CU_STREAM_WAIT_VALUE_EQ));
+        value++;
         CUstreamBatchMemOpParams writes[] = {
-            {CU_STREAM_MEM_OP_WRITE_VALUE_32, (CUdeviceptr)host, ++value},
+            {CU_STREAM_MEM_OP_WRITE_VALUE_32, (CUdeviceptr)host, value},
             {CU_STREAM_MEM_OP_WRITE_VALUE_32, (CUdeviceptr)device, value}};
         OK(hook("cuStreamBatchMemOp", form)(stream, COUNT_OF(writes), writes, 0));
         finish();

@@ -131,7 +131,8 @@ API(cuCtxDestroy_v2, (CUcontext context)) {
 }
 
 API(cuCtxDetach, (CUcontext context)) {
-    return context == current_context() ? cuCtxDestroy_v2(context) : CUDA_ERROR_INVALID_CONTEXT;
+    return context && context == current_context() ? cuCtxDestroy_v2(context)
+                                                   : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 API(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device)) {
