@@ -57,8 +57,11 @@ static void note_copied(uintptr_t host, uintptr_t other) {
 Route direction_route(Direction direction, uintptr_t to, uintptr_t from, size_t *bytes) {
     if (!direction.named || !kind_is(chosen.kind, DEMAND_PAGED))
         return ROUTE_AS_CALLED;
-    note_copied(to, from);
-    note_copied(from, to);
+    /* A graph cannot be updated from one kind of memory to another. */
+    if (!direction.recorded) {
+        note_copied(to, from);
+        note_copied(from, to);
+    }
     Side target = side_at(to, direction);
     Side source = side_at(from, direction);
     if (target >= PAGED_AS_HINTED && source >= PAGED_AS_HINTED)
@@ -87,7 +90,8 @@ static bool name_side(CUmemcpy3DSide *side, const CUmemcpy3DSide *other, bool re
     uintptr_t address = address_of(side);
     if (side->type != CU_MEMORYTYPE_HOST && side->type != CU_MEMORYTYPE_UNIFIED)
         return false;
-    note_copied(address, address_of(other));
+    if (!recorded)
+        note_copied(address, address_of(other));
     Side place = side_at(address, (Direction){.recorded = recorded});
     int type = place == PAGED_AT_HOME ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_UNIFIED;
     if (place >= PAGED_AS_HINTED || side->type == type)

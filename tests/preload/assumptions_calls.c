@@ -48,6 +48,32 @@ CASE(a_copy_that_names_it_as_the_hosts_leaves_it_there, "managed") {
     }
 }
 
+CASE(a_batch_that_hints_at_the_host_leaves_it_there, "managed") {
+    set_up();
+    if (!api.cuMemcpyBatchAsync)
+        skip("needs CUDA 13.0");
+    CUmemcpyAttributes hinted = {CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, {CU_MEM_LOCATION_TYPE_HOST}};
+    OK(api.cuMemcpyBatchAsync(&(void *){gpu_allocate(BYTES)}, &(const void *){words},
+                              &(size_t){BYTES}, 1, &hinted, &(size_t){0}, 1, stream));
+    OK(api.cuStreamSynchronize(stream));
+    CHECK_PRESENT(words, BYTES);
+}
+
+CASE(a_copy_that_names_both_sides_as_the_hosts_leaves_it_there, "managed") {
+    set_up();
+    unsigned *second = words + BLOCK_WORDS;
+    OK(api.cuMemcpy3DAsync(
+        &(CUDA_MEMCPY3D){{.type = CU_MEMORYTYPE_HOST, .host = words, .pitch = BLOCK, .height = 1},
+                         {.type = CU_MEMORYTYPE_HOST, .host = second, .pitch = BLOCK, .height = 1},
+                         BLOCK,
+                         1,
+                         1},
+        stream));
+    OK(api.cuStreamSynchronize(stream));
+    CHECK_PRESENT(words, BYTES);
+    CHECK(counts_from(second, BLOCK, 0));
+}
+
 CASE(a_copy_that_names_it_as_the_hosts_can_be_captured, "managed") {
     set_up();
     void *device = gpu_allocate(BYTES);

@@ -227,6 +227,15 @@ CASE(so_is_what_the_program_registers, AUTO) {
     CHECK_KIND(make_buffer(BYTES), UMSHIM_KIND_REGISTERED);
 }
 
+CASE(but_not_what_a_graph_copies, AUTO) {
+    CUgraph graph = NULL;
+    start();
+    OK(api.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    unnamed_in_bits(device, make_buffer(ROW), ROW);
+    OK(api.cuStreamEndCapture(stream, &graph));
+    CHECK_OWNED(make_buffer(ROW));
+}
+
 CASE(a_small_table_says_nothing_of_large_arrays, AUTO) {
     copy_a_first_buffer(ROW);
     CHECK_OWNED(make_buffer(BYTES));

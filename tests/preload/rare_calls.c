@@ -274,13 +274,14 @@ static CUgraph captured_upload(void *to, const void *from) {
     return graph;
 }
 
-CASE(an_update_may_swap_a_small_buffer_for_a_large_one, "bare") {
+CASE(an_update_may_swap_one_large_buffer_for_another, "bare") {
     CUgraphExec executable = NULL;
     void *detail[4] = {0};
     unsigned small[KIB / sizeof(unsigned)] = {0};
     start();
     void *device = gpu_allocate(KIB);
-    OK(api.cuGraphInstantiateWithFlags(&executable, captured_upload(device, small), 0));
+    OK(api.cuGraphInstantiateWithFlags(&executable, captured_upload(device, counting(100 * KIB, 0)),
+                                       0));
     OK(call("cuGraphExecUpdate_v2")(executable, captured_upload(device, counting(BYTES, 3)),
                                     detail));
     OK(api.cuGraphLaunch(executable, stream));
