@@ -72,9 +72,8 @@ $(BUILD)/libumshim.so: $(call objects,$(LIBRARY_SOURCES)) $(JEMALLOC) shim/expor
 $(BUILD)/umshim-launcher: $(call objects,$(LAUNCHER_SOURCES))
 	$(CC) $(SHIM_CFLAGS) $(HARDENING) $(LDFLAGS) -o $@ $^
 
-$(BUILD)/umrun: scripts/umrun.in $(FLAGS_STAMP)
-	sed 's|@LAUNCHER@|umshim-launcher|' $< >$@
-	chmod +x $@
+$(BUILD)/umrun: $(BUILD)/umshim-launcher
+	ln -sf umshim-launcher $@
 
 clean:
 	rm -rf $(BUILD)

@@ -60,6 +60,7 @@ enum {
     CU_DEVICE_CPU = -1,
     CU_EVENT_DISABLE_TIMING = 2,
     CU_GRAPH_NODE_TYPE_KERNEL = 0,
+    CU_GRAPH_NODE_TYPE_MEMCPY = 1,
     CU_GRAPH_NODE_TYPE_HOST = 3,
     CU_GRAPH_NODE_TYPE_GRAPH = 4,
     CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
@@ -238,12 +239,19 @@ typedef struct {
 } CUDA_CONDITIONAL_NODE_PARAMS;
 
 typedef struct {
+    int flags, reserved;
+    CUcontext context;
+    CUDA_MEMCPY3D copy;
+} CUDA_MEMCPY_NODE_PARAMS;
+
+typedef struct {
     int type;
     int reserved[3];
     union {
         uint64_t room[29];
         CUDA_KERNEL_NODE_PARAMS kernel;
         CUDA_HOST_NODE_PARAMS host;
+        CUDA_MEMCPY_NODE_PARAMS copy;
         CUgraph child;
         CUDA_CONDITIONAL_NODE_PARAMS conditional;
     };

@@ -30,7 +30,7 @@ PRELOAD_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/preload/*.c))
 $(PRELOAD_TESTS): %: %.o $(HARNESS) | $(STANDIN)
 	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LINK_DRIVER)
 $(T)/preload/unharmed: VARIANT = -no-pie
-$(T)/preload/unsafe_to_move: $(T)/programs/devices.lib.o | $(T)/programs/queues.lib.so
+$(T)/preload/unsafe_to_move: $(T)/programs/devices.lib.o | $(T)/programs/queues.lib.so $(T)/programs/needs_verbs.so
 $(T)/preload/driver_generated: | $(T)/programs/data.lib.so
 
 # CUDA 13 refuses GCC 12's default, sm_35.
@@ -98,6 +98,11 @@ $(P)/api-f: shim/api/umshim.f90
 $(P)/choose_device-by-library: $(P)/choose_device.o $(T)/harness/gpu.o $(P)/choose_device.lib.so | $(STANDIN)
 	$(CC) -o $@ $^ -Wl,-rpath,'$$ORIGIN' $(LINK_DRIVER)
 
+$(P)/needs_verbs.so: tests/programs/queues.lib.c
+	@mkdir -p $(@D)/verbs
+	$(CC) -shared -fPIC -Wl,-soname,libibverbs.so.1 -o $(@D)/verbs/libibverbs.so.1 $<
+	$(CC) -shared -Wl,--no-as-needed,-rpath,'$$ORIGIN/verbs' -o $@ $(@D)/verbs/libibverbs.so.1
+
 $(P)/kind_of-%: tests/programs/kind_of.c $(T)/harness/gpu.o | $(STANDIN)
 	$(CC) $(TEST_CFLAGS) -DIMPORT=$* -o $@ $^ $(LINK_DRIVER)
 
@@ -138,7 +143,7 @@ sanitized-cases: $(STANDIN) $(P)/data.lib.so
 		LINK_DRIVER='$(LINK_DRIVER)' linked-cases
 	ln -sfn ../tests/programs $(BUILD)/sanitized/programs
 
-RENAMED := $(shell sed -n 's/^NEXT(\(.*\))$$/\1/p' shim/base/next.def) mmap64 reallocarray
+RENAMED := $(shell sed -n 's/^NEXT(\(.*\))$$/\1/p' shim/base/next.def) mmap64 reallocarray freopen64
 $(BUILD)/libumshim-linked.so: $(call objects,$(LIBRARY_SOURCES)) $(JEMALLOC)
 	$(LD) -r -o $@.o $^
 	$(OBJCOPY) $(foreach name,$(RENAMED),--redefine-sym $(name)=__wrap_$(name)) $@.o

@@ -1,11 +1,34 @@
 #include "shim/base/log.h"
 
 #include "shim/base/guard.h"
+#include "shim/base/quiet.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+static atomic_bool noted;
+static _Atomic dev_t error_device;
+static _Atomic ino_t error_inode;
+
+void log_note_standard_error(void) {
+    int saved_errno = errno;
+    struct stat status = {0};
+    fstat(STDERR_FILENO, &status);
+    error_device = status.st_dev;
+    error_inode = status.st_ino;
+    noted = true;
+    errno = saved_errno;
+}
+
+int log_standard_error(void) {
+    struct stat status = {0};
+    fstat(STDERR_FILENO, &status);
+    bool intact = !noted || (status.st_dev == error_device && status.st_ino == error_inode);
+    return intact || isatty(STDERR_FILENO) ? STDERR_FILENO : -1;
+}
 
 __attribute__((format(printf, 1, 0))) static void write_line(const char *format,
                                                              va_list arguments) {
@@ -18,8 +41,10 @@ __attribute__((format(printf, 1, 0))) static void write_line(const char *format,
         if ((unsigned char)line[length] < ' ')
             line[length] = '?';
     line[length++] = '\n';
-    ssize_t written = write(STDERR_FILENO, line, length);
-    (void)written;
+    Quiet quiet;
+    quiet_begin(&quiet);
+    TEMP_FAILURE_RETRY(write(log_standard_error(), line, length));
+    quiet_end(&quiet);
     guard_leave(guard);
 }
 

@@ -8,6 +8,11 @@ PRINTF_LIKE(2) void log_line(LogLevel level, const char *format, ...);
 /* Words a failure for the caller to tell. Returns false. */
 PRINTF_LIKE(2) bool log_blame(ErrorText *why, const char *format, ...);
 
+/* A program that closes its descriptors may get number 2 for a file of data. So only the file that
+ * was noted last, or a terminal, is taken for standard error; otherwise this gives -1. */
+void log_note_standard_error(void);
+int log_standard_error(void);
+
 /* For corruption only. */
 PRINTF_LIKE(1) _Noreturn void log_fatal(const char *format, ...);
 

@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <pty.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>

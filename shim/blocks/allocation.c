@@ -6,8 +6,8 @@
 #include "shim/blocks/block_map.h"
 
 /* A record is one word: size, offset within its unit, marks. */
-#define OFFSET_SHIFT 11
-#define SIZE_SHIFT 23
+#define OFFSET_SHIFT 12
+#define SIZE_SHIFT 24
 #define MARKS_MASK ((1U << OFFSET_SHIFT) - 1)
 
 #define WORD_BITS 64

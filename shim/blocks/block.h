@@ -17,6 +17,7 @@ typedef struct {
     void *handle; /* the kind's own */
     bool read_only;
     bool carved; /* it is to be a chunk */
+    bool for_calloc;
     bool zeroed; /* the driver owns it, and it is known to read as zero all the same */
 } BlockMemory;
 
@@ -33,7 +34,7 @@ typedef struct Block {
     size_t size;
     _Atomic MemoryKind kind;
     ChunkIndex *_Atomic chunk_index; /* set while it is a chunk */
-    Arena *arena;
+    Arena *_Atomic arena;
     char *_Atomic direct_start;
     _Atomic uint64_t direct_record; /* nonzero while a direct allocation lives here */
     size_t written_end;             /* for its user: from this offset on it is still zero */
@@ -42,7 +43,8 @@ typedef struct Block {
     size_t dirty_end; /* beyond both this and used_end, it reads as zero */
     size_t used_end;  /* its user touches nothing from this offset on; 0 while idle */
     struct Block *next_idle, *previous_idle;
-    uint64_t idle_order; /* nonzero while idle */
+    struct Block *newer, *older; /* among all idle blocks */
+    uint64_t idle_order;         /* nonzero while idle */
     uint64_t idle_stamp;
     size_t shelf;
     struct Block *next, *previous;
@@ -50,6 +52,7 @@ typedef struct Block {
     bool inherited;   /* fork leaves it to the kernel, since a thread's stack may be here */
     bool file_backed; /* it is a forked child's snapshot on disk */
     bool began_zeroed;
+    bool reused;  /* it has been taken from the pool */
     bool refused; /* registering it failed */
 
     atomic_bool protected; /* the program has called mprotect on it */

@@ -4,6 +4,9 @@
 #include "shim/base/maps.h"
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/protections.h"
+
+#include <sys/mman.h>
 
 #define BLOCKS_PER_BATCH 1024
 
@@ -51,7 +54,7 @@ Block *blocks_add(const BlockMemory *memory) {
     block->began_zeroed = memory->zeroed || !kind_is(memory->kind, DRIVER_OWNED);
     block->dirty_end = block->began_zeroed ? 0 : memory->size;
     block->written_end = block->dirty_end;
-    block->inherited = block->file_backed = block->refused = false;
+    block->inherited = block->file_backed = block->refused = block->reused = false;
     block->protected = false;
     if (!block_map_set(block_span(block), block))
         return NULL;
@@ -68,6 +71,8 @@ void blocks_remove(Block *block) {
     ASSERT_HELD(BLOCKS);
     block_map_set(block_span(block), NULL);
     allocation_discard_indexes(block);
+    if (block->protected)
+        protections_note(block_span(block), PROT_READ | PROT_WRITE);
     *(block->previous ? &block->previous->next : &first) = block->next;
     if (block->next)
         block->next->previous = block->previous;

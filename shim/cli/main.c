@@ -1,4 +1,5 @@
-/* The program behind the umrun script. */
+/* The program that umrun is a link to. A shell script would change the environment and the signal
+ * mask that it hands on. */
 #include "shim/base/next.h"
 #include "shim/base/options.h"
 #include "shim/cli/doctor.h"

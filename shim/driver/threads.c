@@ -4,6 +4,7 @@
 #include "shim/base/log.h"
 #include "shim/base/next.h"
 
+#include <signal.h>
 #include <sys/resource.h>
 
 typedef struct {
@@ -42,13 +43,29 @@ static void *run_driver_thread(void *data) {
     return start.start(start.argument);
 }
 
+/* A host callback may fault, and count on the program's handler. */
+static void fill_but_for_faults(sigset_t *set) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigfillset(set);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(set, faults[i]);
+}
+
 int threads_create_for_driver(pthread_t *thread, const pthread_attr_t *attributes,
                               void *(*start)(void *), void *argument) {
     Start *data = next.malloc(sizeof *data);
     if (!data)
         return EAGAIN;
     *data = (Start){start, argument};
+    /* The program may not have set its mask yet, for a thread that it does not know of. */
+    sigset_t blocked;
+    sigset_t mask;
+    sigemptyset(&blocked);
+    if (guard_depth)
+        fill_but_for_faults(&blocked);
+    pthread_sigmask(SIG_BLOCK, &blocked, &mask);
     int error = next.pthread_create(thread, attributes, run_driver_thread, data);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (error)
         next.free(data);
     return error;

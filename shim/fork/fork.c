@@ -3,6 +3,7 @@
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
 #include "shim/base/next.h"
+#include "shim/base/quiet.h"
 #include "shim/blocks/blocks.h"
 #include "shim/driver/events.h"
 #include "shim/driver/session.h"
@@ -48,7 +49,10 @@ void fork_prepare(void) {
         return;
     Guard guard = guard_enter();
     lock_heap();
+    Quiet quiet;
+    quiet_begin(&quiet);
     refused = !snapshot_take();
+    quiet_end(&quiet);
     if (refused)
         log_line(LOG_ERROR, "cannot fork: there is no room, in memory or in TMPDIR, for the "
                             "child's copy of the large allocations");

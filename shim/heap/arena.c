@@ -3,8 +3,11 @@
 #include "shim/heap/arena.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/next.h"
 #include "shim/base/system.h"
 #include "shim/blocks/block_map.h"
+#include "shim/blocks/blocks.h"
+#include "shim/heap/early_blocks.h"
 #include "shim/heap/jemalloc.h"
 #include "shim/heap/pool.h"
 #include "shim/heap/recent.h"
@@ -13,6 +16,7 @@
 #include <unistd.h>
 
 #define LANE_COUNT 16
+#define PAUSE_PER_FAILURE 50 /* times as long as that took */
 #define PAGE_GRAIN_FROM (16 * KIB)
 #define PAGE_GRAIN_ALIGNMENT 256 /* what CUDA's libraries assume of an allocation */
 /* A fault on demand-paged memory takes at least this much, so no two arrays share it. */
@@ -27,6 +31,8 @@ struct Arena {
     Block *staged;  /* for the hook to take */
     Block *emptied; /* by the hook, linked through next_idle */
     atomic_bool ready;
+    _Atomic Fallback refusal; /* of its last chunk */
+    _Atomic uint64_t retry_at;
     extent_hooks_t hooks;
     struct Arena *next;
 };
@@ -199,6 +205,20 @@ static Fallback grow(Arena *arena, MemoryKind kind, const Request *request, Gran
     return placeholder && (!request || grant->start) ? FALLBACK_NONE : FALLBACK_NO_MEMORY;
 }
 
+/* Small requests come by the million, and must not each pay to learn that no chunk can be had. */
+static Fallback grow_unless_just_refused(Arena *arena, MemoryKind kind, const Request *request,
+                                         Granted *grant) {
+    uint64_t began = clock_now();
+    if (began < arena->retry_at)
+        return arena->refusal;
+    Fallback why = grow(arena, kind, request, grant);
+    if (why) {
+        arena->refusal = why;
+        arena->retry_at = began + PAUSE_PER_FAILURE * (clock_now() - began);
+    }
+    return why;
+}
+
 static void take_own_lane(void) {
     static atomic_uint lanes_given;
     lane = ++lanes_given % (unsigned)size_min(size_max(system_cpu_count(), 2), LANE_COUNT);
@@ -225,7 +245,8 @@ Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     Granted grant = carve(arena, request);
     unlock(arena);
     if (!grant.start)
-        *why = grow(arena, kind, request, &grant);
+        *why = grain == GRAIN_FINE ? grow_unless_just_refused(arena, kind, request, &grant)
+                                   : grow(arena, kind, request, &grant);
     return grant;
 }
 
@@ -282,6 +303,44 @@ void arena_free(const Allocation *allocation) {
     if (arena != &reserve || !recent_keep(&recent, allocation->start, allocation->size))
         private_dallocx(allocation->start, arena->flags);
     unlock(arena);
+}
+
+static bool drop(Span gap) {
+    size_t page = (size_t)getpagesize();
+    gap = (Span){align_up(gap.start, page), align_down(gap.end, page)};
+    return gap.start < gap.end && !next.madvise((void *)gap.start, span_size(gap), MADV_DONTNEED);
+}
+
+/* jemalloc keeps nothing in a chunk, so all that lies between allocations is free. */
+static bool purge_chunk(Block *chunk) {
+    bool purged = false;
+    Span gap = {(uintptr_t)chunk->base};
+    for (Allocation each = {0}; allocation_next(chunk, block_span(chunk), &each);) {
+        gap.end = (uintptr_t)each.start;
+        purged |= drop(gap);
+        gap.start = allocation_span(&each).end;
+    }
+    gap.end = (uintptr_t)chunk->base + chunk->written_end;
+    return drop(gap) || purged;
+}
+
+bool arena_purge(void) {
+    if (!early_blocks_try_hold_off())
+        return false;
+    bool purged = false;
+    lock_take(&creation_lock);
+    for (Arena *arena = created; arena; arena = arena->next) {
+        lock_spinning(&arena->lock);
+        blocks_lock();
+        FOR_EACH_BLOCK (block)
+            if (block->arena == arena && block->chunk_index && block_is_plain(block))
+                purged |= purge_chunk(block);
+        blocks_unlock();
+        lock_release(&arena->lock);
+    }
+    lock_release(&creation_lock);
+    early_blocks_allow();
+    return purged;
 }
 
 void arena_lock_all(void) {

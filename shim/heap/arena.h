@@ -38,6 +38,9 @@ bool arena_resize(const Allocation *allocation, size_t size);
 
 void arena_free(const Allocation *allocation);
 
+/* Drops the ordinary pages between allocations. Returns whether there were any. */
+bool arena_purge(void);
+
 /* For fork. No arena changes in between. */
 void arena_lock_all(void);
 void arena_unlock_all(bool in_child);

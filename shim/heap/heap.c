@@ -7,6 +7,7 @@
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/blocks.h"
 #include "shim/blocks/contents.h"
+#include "shim/blocks/protections.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/events.h"
 #include "shim/heap/call_sites.h"
@@ -19,6 +20,10 @@
 #include "shim/process/dma.h"
 #include "shim/process/libraries.h"
 #include "shim/process/objects.h"
+
+/* A signal handler that calls exit may have interrupted this thread under one of the heap's locks.
+ * The exit handlers then get the normal heap, and what they free is left. */
+static _Thread_local volatile bool in_heap;
 
 /* libstdc++'s emergency pool would make every C++ program set up an arena. */
 static bool is_emergency_pool(const void *caller) {
@@ -90,12 +95,20 @@ static bool may_meet_dma(CodeRole role, const void *caller) {
             (UNLIKELY(chosen.has_rdma) && chosen.automatic && choice_meets_rdma()));
 }
 
+/* A sanitizer must see the blocks that it is to check, so it keeps them unless a GPU may want them.
+ */
+static bool is_sanitizers_alone(void) {
+    return UNLIKELY(objects_have_sanitizer) && !session.start_rule.uses_gpu;
+}
+
 static Granted take_best(const Request *request, const void *caller, CodeRole role) {
     if (UNLIKELY(RELAXED_LOAD(&session_state) == SESSION_UNDECIDED)) {
         session_decide(choice_make);
         heap_reserve();
     }
     Fallback why = FALLBACK_NONE;
+    if (!session_running() && is_sanitizers_alone())
+        return (Granted){0};
     if (!session_running())
         return take(MEMORY_EARLY, request, &why);
     if (may_meet_dma(role, caller))
@@ -132,7 +145,7 @@ static void zero_out(Block *block, char *start, size_t size) {
 }
 
 void *heap_allocate(const Request *request, const void *caller) {
-    CodeRole role = guard_depth ? CODE_DRIVER : objects_role(caller);
+    CodeRole role = guard_depth || in_heap ? CODE_DRIVER : objects_role(caller);
     Fallback why = screen(request, caller, role);
     if (why) {
         counters_fall_back(why, request->size);
@@ -140,12 +153,14 @@ void *heap_allocate(const Request *request, const void *caller) {
     }
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
+    in_heap = true;
     Granted grant = take_best(request, caller, role);
     if (request->zeroed && grant.start && grant.dirty)
         zero_out(block_map_find((uintptr_t)grant.start), grant.start, grant.dirty);
     if (UNLIKELY(profile_enabled) && grant.start)
         profile_allocation(block_map_find((uintptr_t)grant.start)->kind, request->size, caller,
                            began);
+    in_heap = false;
     errno = saved_errno;
     return grant.start;
 }
@@ -174,20 +189,35 @@ static void release_held(void *start) {
 }
 
 int heap_protect(Block *block, Span span, int protection) {
-    bool snapshotted = kind_is(block->kind, GPU_VISIBLE);
-    if (snapshotted)
-        blocks_lock();
+    blocks_lock();
     block->protected = true;
     int result = next.mprotect((void *)span.start, span_size(span), protection);
-    if (snapshotted)
-        blocks_unlock();
+    span.end = align_up(span.end, (size_t)getpagesize());
+    if (!result && !protections_note(span_common(span, block_span(block)), protection)) {
+        errno = ENOMEM;
+        result = -1;
+    }
+    blocks_unlock();
     return result;
+}
+
+/* What the program has told Linux of these pages would pass to their next owner. */
+static void forget_advice(const Block *block, Span span) {
+    void *start = (void *)align_down(span.start, (size_t)getpagesize());
+    size_t bytes = span.end - (uintptr_t)start;
+    if (!kind_is(block->kind, GPU_VISIBLE) || block->inherited)
+        next.madvise(start, bytes, MADV_DOFORK);
+    next.madvise(start, bytes, MADV_KEEPONFORK);
+    next.madvise(start, bytes, MADV_DODUMP);
+    munlock(start, bytes);
 }
 
 static void undo_marks(const Allocation *allocation) {
     Span span = allocation_span(allocation);
     if (allocation->marks & MARKS_WATCHED && session_running())
         EMIT(freed, span);
+    if (allocation->marks & MARK_ADVISED)
+        forget_advice(allocation->block, span);
     /* glibc would unmap a guard page along with its large allocation. */
     if (allocation->marks & MARK_PROTECTED)
         heap_protect(allocation->block,
@@ -196,9 +226,12 @@ static void undo_marks(const Allocation *allocation) {
 }
 
 void heap_free(const Allocation *allocation) {
+    if (UNLIKELY(in_heap))
+        return;
+    in_heap = true;
     int saved_errno = errno;
     uint64_t began = UNLIKELY(profile_enabled) ? clock_now() : 0;
-    if (UNLIKELY(allocation->marks & (MARKS_WATCHED | MARK_PROTECTED)))
+    if (UNLIKELY(allocation->marks & (MARKS_WATCHED | MARK_PROTECTED | MARK_ADVISED)))
         undo_marks(allocation);
     if (UNLIKELY(quarantine_active)) {
         allocation_mark(allocation, MARK_QUARANTINED);
@@ -210,15 +243,18 @@ void heap_free(const Allocation *allocation) {
         pool_settle();
     if (UNLIKELY(profile_enabled))
         profile_free(allocation->size, began);
+    in_heap = false;
     errno = saved_errno;
 }
 
 void *heap_resize(const Allocation *allocation, size_t size) {
-    if (allocation->marks & (MARK_WATCHED | MARK_STEERED | MARK_PROTECTED) || quarantine_active ||
+    if (allocation->marks & (MARK_WATCHED | MARK_STEERED | MARK_PROTECTED | MARK_ADVISED) ||
+        quarantine_active || in_heap ||
         size > size_min(option(OPTION_MAX_SIZE), LARGEST_ALLOCATION))
         return NULL;
     int saved_errno = errno;
     void *start = NULL;
+    in_heap = true;
     undo_marks(allocation);
     if (!allocation->block->chunk_index)
         start = direct_resize(allocation, size);
@@ -228,12 +264,42 @@ void *heap_resize(const Allocation *allocation, size_t size) {
         renew(&(Granted){start}, 0);
     if (UNLIKELY(profile_enabled) && start)
         profile_resize(allocation->size, size);
+    in_heap = false;
     errno = saved_errno;
     return start;
 }
 
+bool heap_give_back(const void *caller) {
+    /* The driver and glibc may be allocating under a lock that giving back needs. */
+    CodeRole role = session_running() ? objects_role(caller) : CODE_PROGRAM;
+    if (in_heap || guard_depth || role == CODE_DRIVER || role == CODE_GLIBC)
+        return false;
+    int saved_errno = errno;
+    in_heap = true;
+    size_t idle = pool_idle_bytes();
+    pool_trim(0);
+    bool released = pool_idle_bytes() < idle;
+    in_heap = false;
+    errno = saved_errno;
+    return released;
+}
+
+bool heap_purge(void) {
+    if (in_heap || guard_depth)
+        return false;
+    int saved_errno = errno;
+    in_heap = true;
+    pool_purge();
+    bool purged = arena_purge();
+    in_heap = false;
+    errno = saved_errno;
+    return purged;
+}
+
 void heap_live_bytes(size_t bytes[MEMORY_KINDS]) {
     memset(bytes, 0, MEMORY_KINDS * sizeof *bytes);
+    if (in_heap)
+        return;
     blocks_lock();
     FOR_EACH_BLOCK (block)
         for (Allocation each = {0}; allocation_next(block, block_span(block), &each);)

@@ -21,6 +21,11 @@ void *heap_resize(const Allocation *allocation, size_t size);
 /* mprotect, but never in the middle of a fork's snapshot, which changes protections itself. */
 int heap_protect(Block *block, Span span, int protection);
 
+/* Gives back the idle blocks that no queued work may use; and drops the ordinary pages that no
+ * allocation has. Each returns whether there were any. */
+bool heap_give_back(const void *caller);
+bool heap_purge(void);
+
 /* Takes UMSHIM_RESERVE, once CUDA runs. */
 void heap_reserve(void);
 

@@ -14,6 +14,8 @@
 /* The automatic bound always allows one chunk, and is not worked out for less. */
 #define ALWAYS_RETAINED (72 * MIB)
 #define SPARSE_FROM (32 * MIB)
+/* An ordinary block that was never taken again while this many were freed will not be missed. */
+#define STALE_AFTER 32
 
 typedef struct {
     uint64_t occupied[BIN_COUNT / 64];
@@ -28,6 +30,8 @@ static size_t used_bytes;   /* of the blocks that are in use */
 static size_t unused_bytes; /* their unused ends, and the idle blocks */
 static size_t idle_bytes;
 static uint64_t idle_count;
+static Block *oldest, *newest;
+static atomic_bool any_dirty; /* an unused end may hold pages */
 
 static size_t bin_of(size_t size) {
     return size_min(size >> GRANULE_SHIFT, BIN_COUNT - 1);
@@ -48,6 +52,10 @@ static void shelve(Block *block) {
         block->next_idle->previous_idle = block;
     shelf->bins[bin] = block;
     shelf->occupied[bin / 64] |= (uint64_t)1 << (bin % 64);
+    block->older = newest;
+    block->newer = NULL;
+    *(newest ? &newest->newer : &oldest) = block;
+    newest = block;
     block->idle_order = ++idle_count;
     block->idle_stamp = fence_stamp();
     idle_bytes += block->size;
@@ -62,6 +70,8 @@ static void unshelve(Block *block) {
         block->next_idle->previous_idle = block->previous_idle;
     if (!shelf->bins[bin])
         shelf->occupied[bin / 64] &= ~((uint64_t)1 << (bin % 64));
+    *(block->older ? &block->older->newer : &oldest) = block->newer;
+    *(block->newer ? &block->newer->older : &newest) = block->older;
     block->idle_order = 0;
     idle_bytes -= block->size;
 }
@@ -91,6 +101,8 @@ void pool_use(Block *block, size_t used, size_t size) {
     if (used < block->used_end)
         block->dirty_end =
             size_max(block->dirty_end, size_min(block->written_end, block->used_end));
+    if (used < block->dirty_end && block_is_plain(block))
+        RELAXED_STORE(&any_dirty, true);
     block->used_end = used;
     if (size != block->size)
         source_recount(block, block->kind, size);
@@ -103,60 +115,84 @@ static void hand_out(Block *block, size_t used) {
         early_blocks_exist = true;
 }
 
-/* The heap is about to grow, so ordinary pages that nobody uses must not add to its peak. */
-static void purge_unused_pages(void) {
-    if (!source_held(MEMORY_EARLY) || !early_blocks_try_hold_off())
+/* Needs the block list's lock, and early blocks held off. */
+static void purge(Block *block) {
+    size_t from = block->used_end;
+    if (block_is_plain(block) && from < block->size && from < block->dirty_end &&
+        !next.madvise(block->base + from, block->size - from, MADV_DONTNEED))
+        block->dirty_end = from;
+}
+
+void pool_purge(void) {
+    if (!RELAXED_LOAD(&any_dirty) || !early_blocks_try_hold_off())
         return;
     blocks_lock();
-    FOR_EACH_BLOCK (block) {
-        size_t from = block->used_end;
-        if (block_is_plain(block) && from < block->size && from < block->dirty_end &&
-            !next.madvise(block->base + from, block->size - from, MADV_DONTNEED))
-            block->dirty_end = from;
-    }
+    any_dirty = false;
+    FOR_EACH_BLOCK (block)
+        purge(block);
     blocks_unlock();
     early_blocks_allow();
 }
 
+/* Blocks may be a quarter too large for their users; beyond that they count as idle too. */
+static size_t retained(void) {
+    return size_max(idle_bytes, unused_bytes - size_min(unused_bytes, used_bytes / 4));
+}
+
 static Block *take_new(const BlockRequest *order, Fallback *why) {
     counter_add(COUNTER_POOL_MISSES, 1);
-    purge_unused_pages();
-    Block *block = source_take(order->kind, order->fresh, order->carved, why);
+    pool_purge(); /* Ordinary pages that nobody uses must not add to the peak. */
+    BlockMemory wanted = {
+        .size = order->fresh, order->kind, .carved = order->carved, .for_calloc = order->zeroed};
+    Block *block = source_take(wanted, why);
     if (block || *why == FALLBACK_EXIT)
         return block;
     size_t idle = pool_idle_bytes();
     if (!idle || (*why == FALLBACK_PIN_LIMIT && budget_room() + idle < order->used))
         return NULL;
     pool_trim(0);
-    return source_take(order->kind, order->used, order->carved, why);
+    wanted.size = order->used;
+    return source_take(wanted, why);
 }
 
-Block *pool_take(const BlockRequest *order, Fallback *why) {
+/* With none to give, it says in `*keep` how much of the pool is worth keeping beside a new one. */
+static Block *take_idle(const BlockRequest *order, bool sparse, size_t *keep) {
     blocks_lock();
     Block *block =
         best_fit(&shelves[shelf_of(order->kind, order->carved)], order->used, order->most);
     /* A new one needs no clearing, and so stays as sparse as its user leaves it. */
-    if (block && order->zeroed && order->used > SPARSE_FROM &&
-        contents_mostly_unused(block, span_of(block->base, order->used)))
+    if (block && sparse && contents_mostly_unused(block, span_of(block->base, order->used))) {
+        *keep = retained() - block->size;
         block = NULL;
-    if (block) {
+    } else if (block) {
         unshelve(block);
+        block->reused = true;
         hand_out(block, order->used);
         RELAXED_STORE(&counters[COUNTER_POOL_HITS], RELAXED_LOAD(&counters[COUNTER_POOL_HITS]) + 1);
+    } else if (oldest && block_is_plain(oldest) && !oldest->reused &&
+               idle_count - oldest->idle_order > STALE_AFTER &&
+               option(OPTION_RETAIN) == VALUE_AUTO) {
+        *keep = retained() - oldest->size;
     }
     blocks_unlock();
-    if (block || !(block = take_new(order, why)))
+    return block;
+}
+
+Block *pool_take(const BlockRequest *order, Fallback *why) {
+    size_t keep = SIZE_MAX;
+    bool sparse = order->zeroed && order->used > SPARSE_FROM;
+    Block *block = take_idle(order, sparse, &keep);
+    if (block)
         return block;
+    if (keep != SIZE_MAX)
+        pool_trim(keep);
+    if (!(block = take_new(order, why)))
+        return sparse ? take_idle(order, false, &keep) : NULL;
     blocks_lock();
     used_bytes += block->used_end;
     hand_out(block, order->used);
     blocks_unlock();
     return block;
-}
-
-/* Blocks may be a quarter too large for their users; beyond that they count as idle too. */
-static size_t retained(void) {
-    return size_max(idle_bytes, unused_bytes - size_min(unused_bytes, used_bytes / 4));
 }
 
 /* The automatic bound grows with the heap, whose swings do too. */
@@ -179,6 +215,14 @@ static void unlock_and_keep_bound(void) {
 }
 
 void pool_give(Block *block) {
+    /* Its pages are worth keeping only once the program has shown that it comes back for them. */
+    bool purges = !block->reused && block_is_plain(block) && option(OPTION_RETAIN) == VALUE_AUTO &&
+                  early_blocks_try_hold_off();
+    if (purges) {
+        if (block_is_plain(block) && !next.madvise(block->base, block->size, MADV_DONTNEED))
+            block->written_end = 0;
+        early_blocks_allow();
+    }
     blocks_lock();
     pool_use(block, 0, block->size);
     shelve(block);
@@ -195,16 +239,6 @@ void pool_settle(void) {
     unlock_and_keep_bound();
 }
 
-static Block *oldest_idle(void) {
-    Block *oldest = NULL;
-    for (size_t shelf = 0; shelf < COUNT_OF(shelves); shelf++)
-        for (size_t bin = 0; bin < BIN_COUNT; bin++)
-            for (Block *block = shelves[shelf].bins[bin]; block; block = block->next_idle)
-                if (!oldest || block->idle_order < oldest->idle_order)
-                    oldest = block;
-    return oldest;
-}
-
 static BlockMemory withdraw(Block *block) {
     unshelve(block);
     unused_bytes -= block->size;
@@ -215,7 +249,7 @@ bool pool_trim(size_t keep) {
     uint64_t safe_below = 0; /* blocks with a lower stamp are out of the GPU's use */
     while (!guard_depth && early_blocks_try_hold_off()) {
         blocks_lock();
-        Block *block = retained() > keep ? oldest_idle() : NULL;
+        Block *block = retained() > keep ? oldest : NULL;
         uint64_t stamp = block ? block->idle_stamp : 0;
         BlockMemory memory = block && stamp < safe_below ? withdraw(block) : (BlockMemory){0};
         blocks_unlock();

@@ -24,6 +24,9 @@ void pool_use(Block *block, size_t used, size_t size);
  * it had to stop, since the GPU may still use them or the driver cannot be called here. */
 bool pool_trim(size_t keep);
 
+/* Drops the ordinary pages of idle blocks, and of the unused ends of others. */
+void pool_purge(void);
+
 /* Set while more than UMSHIM_RETAIN is kept. Then call pool_settle now and again. */
 extern HIDDEN atomic_bool pool_overdue;
 void pool_settle(void);

@@ -107,11 +107,13 @@ static Fallback make_memory(BlockMemory *made) {
     return why;
 }
 
-Block *source_take(MemoryKind kind, size_t size, bool carved, Fallback *why) {
+Block *source_take(BlockMemory wanted, Fallback *why) {
+    MemoryKind kind = wanted.kind;
+    size_t size = wanted.size;
     *why = FALLBACK_DRIVER_ERROR;
     if (clock_now() < retry_at[kind])
         return NULL;
-    BlockMemory made = {.size = size, .kind = kind, .carved = carved};
+    BlockMemory made = wanted;
     *why = make_memory(&made);
     if (*why == FALLBACK_DRIVER_ERROR && last_error != CUDA_ERROR_OUT_OF_MEMORY)
         retry_at[kind] = clock_now() + PAUSE_AFTER_FAILURE;

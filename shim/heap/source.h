@@ -5,8 +5,8 @@
 #include "shim/kinds/budget.h"
 #include "shim/observe/counters.h"
 
-/* A block of `size` bytes, a multiple of the granule, or null and the reason. */
-Block *source_take(MemoryKind kind, size_t size, bool carved, Fallback *why);
+/* A block as `wanted`, whose size is a multiple of the granule; or null and the reason. */
+Block *source_take(BlockMemory wanted, Fallback *why);
 
 /* Takes the block out of the block list, whose lock the caller holds. */
 BlockMemory source_withdraw(Block *block);

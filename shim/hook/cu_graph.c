@@ -58,6 +58,20 @@ DRIVER_HOOK(cuGraphExecHostNodeSetParams,
     return original(executable, node, &wrapped);
 }
 
+static CUgraphNodeParams *with_copy_named(CUgraphNodeParams *parameters, CUgraphNodeParams *named) {
+    if (!parameters || parameters->type != CU_GRAPH_NODE_TYPE_MEMCPY)
+        return parameters;
+    *named = *parameters;
+    return direction_name_sides(&named->copy.copy, true) ? named : parameters;
+}
+
+#define WITH_COPY_NAMED(parameters) with_copy_named(parameters, &(CUgraphNodeParams){0})
+
+DRIVER_HOOK(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams *parameters),
+            (node, parameters)) {
+    return original(node, WITH_COPY_NAMED(parameters));
+}
+
 static CUresult child_replaced(CUresult result, CUgraphExec executable, CUgraphNode node,
                                CUgraph child) {
     graphs_unwrap_callbacks(child);
@@ -86,7 +100,7 @@ DRIVER_HOOK(cuGraphExecNodeSetParams,
         callbacks_wrap_node(&wrapped.host);
         return original(executable, node, &wrapped);
     }
-    CUresult result = original(executable, node, parameters);
+    CUresult result = original(executable, node, WITH_COPY_NAMED(parameters));
     if (!result && type == CU_GRAPH_NODE_TYPE_KERNEL)
         graphs_learn_node(executable, node, &parameters->kernel);
     return result;
@@ -103,7 +117,8 @@ DRIVER_HOOK(cuGraphAddNode,
             (CUgraphNode * node, CUgraph graph, const void *after, size_t count,
              CUgraphNodeParams *parameters),
             (node, graph, after, count, parameters)) {
-    return added(original(node, graph, after, count, parameters), node, parameters);
+    return added(original(node, graph, after, count, WITH_COPY_NAMED(parameters)), node,
+                 parameters);
 }
 
 #define ADD_NODE(name)                                                                             \
@@ -111,7 +126,8 @@ DRIVER_HOOK(cuGraphAddNode,
                 (CUgraphNode * node, CUgraph graph, const void *after, const void *edges,          \
                  size_t count, CUgraphNodeParams *parameters),                                     \
                 (node, graph, after, edges, count, parameters)) {                                  \
-        return added(original(node, graph, after, edges, count, parameters), node, parameters);    \
+        return added(original(node, graph, after, edges, count, WITH_COPY_NAMED(parameters)),      \
+                     node, parameters);                                                            \
     }
 
 ADD_NODE(cuGraphAddNode_v2)

@@ -1,6 +1,7 @@
 /* dlsym, dlopen and dlclose. The CUDA runtimes find the driver's functions through dlsym alone. */
 #include "shim/base/guard.h"
 #include "shim/base/next.h"
+#include "shim/blocks/contents.h"
 #include "shim/driver/session.h"
 #include "shim/hook/glibc_direct.h"
 #include "shim/hook/hook.h"
@@ -102,15 +103,14 @@ void *route_dlsym(void *handle, const char *name, const void *caller) {
 void *route_dlopen(const char *path, int flags, const void *caller) {
     (void)caller;
     process_init();
-    /* One that comes as another's dependency opens its own modules before it uses a device. */
-    if (session_running() && chosen.has_rdma && path) {
-        dma_note_library(path);
-        dma_note_loaded();
-    }
+    if (session_running() && chosen.has_rdma && path)
+        dma_note_opening(path);
     if (!guard_depth)
         loader_lock_note_open();
-    if (flags & RTLD_DEEPBIND && process_active)
+    if (flags & RTLD_DEEPBIND && process_active) {
         glibc_direct_redirect();
+        contents_lose_track(); /* Its copies may go unseen. */
+    }
     replacements_before_open();
     return next.dlopen;
 }

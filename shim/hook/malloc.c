@@ -1,4 +1,6 @@
-/* The C allocation functions. A small request costs one comparison, and its free one table load. */
+/* The C allocation functions. A small request costs two comparisons, and its free one table load.
+ */
+#include "shim/heap/heap.h"
 #include "shim/hook/allocate.h"
 #include "shim/hook/process.h"
 
@@ -8,13 +10,20 @@
 EXPORT void free_sized(void *pointer, size_t size);
 EXPORT void free_aligned_sized(void *pointer, size_t alignment, size_t size);
 
+/* The heap's idle memory makes way for an allocation that has failed. */
+#define YIELDING(call, caller)                                                                     \
+    ({                                                                                             \
+        void *attempt = call;                                                                      \
+        LIKELY(attempt) || !heap_give_back(caller) ? attempt : (call);                             \
+    })
+
 NOINLINE static void *malloc_large(size_t size, const void *caller) {
     void *pointer = allocate_large(size, 0, false, caller);
-    return pointer ? pointer : next.malloc(size);
+    return pointer ? pointer : YIELDING(next.malloc(size), caller);
 }
 
 EXPORT void *malloc(size_t size) {
-    return IS_SMALL(size) ? next.malloc(size) : malloc_large(size, CALLER());
+    return IS_SMALL(size) ? YIELDING(next.malloc(size), CALLER()) : malloc_large(size, CALLER());
 }
 
 EXPORT void free(void *pointer) {
@@ -43,11 +52,11 @@ static size_t product(size_t count, size_t size) {
 
 NOINLINE static void *calloc_large(size_t count, size_t size, const void *caller) {
     void *pointer = allocate_large(product(count, size), 0, true, caller);
-    return pointer ? pointer : next.calloc(count, size);
+    return pointer ? pointer : YIELDING(next.calloc(count, size), caller);
 }
 
 EXPORT void *calloc(size_t count, size_t size) {
-    return IS_SMALL(product(count, size)) ? next.calloc(count, size)
+    return IS_SMALL(product(count, size)) ? YIELDING(next.calloc(count, size), CALLER())
                                           : calloc_large(count, size, CALLER());
 }
 
@@ -67,7 +76,10 @@ static inline void *reallocate(void *pointer, size_t size, const void *caller) {
     Block *block = allocate_owner(pointer);
     if (UNLIKELY(block))
         return allocate_move(block, pointer, size, caller, next.malloc);
-    return IS_SMALL(size) ? next.realloc(pointer, size) : realloc_to_large(pointer, size, caller);
+    if (IS_SMALL(size) && !size)
+        return next.realloc(pointer, size);
+    return IS_SMALL(size) ? YIELDING(next.realloc(pointer, size), caller)
+                          : realloc_to_large(pointer, size, caller);
 }
 
 EXPORT void *realloc(void *pointer, size_t size) {

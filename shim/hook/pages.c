@@ -10,16 +10,20 @@
 
 #include <stdarg.h>
 
-EXPORT int mprotect(void *address, size_t bytes, int protection) {
-    next_resolve();
+static void mark_each(Span span, unsigned mark) {
+    Block *block = span_size(span) ? block_map_find(span.start) : NULL;
+    for (Allocation each = {0}; block && allocation_next(block, span, &each);)
+        allocation_mark(&each, mark);
+}
+
+static int protect(void *address, size_t bytes, int protection, const void *caller) {
     Span span = span_of(address, bytes);
     Block *block = allocate_owner(address);
     if (!block)
         return REPLACING(span, next.mprotect(address, bytes, protection));
-    if (!bytes || objects_role(CALLER()) == CODE_DRIVER)
+    if (!bytes || objects_role(caller) == CODE_DRIVER)
         return next.mprotect(address, bytes, protection);
-    for (Allocation each = {0}; allocation_next(block, span, &each);)
-        allocation_mark(&each, MARK_PROTECTED);
+    mark_each(span, MARK_PROTECTED);
     /* A protection would not move with the pages. */
     if (requests_pin(span, true)) {
         errno = ENOMEM;
@@ -28,8 +32,33 @@ EXPORT int mprotect(void *address, size_t bytes, int protection) {
     return heap_protect(block, span, protection);
 }
 
+EXPORT int mprotect(void *address, size_t bytes, int protection) {
+    next_resolve();
+    return protect(address, bytes, protection, CALLER());
+}
+
+EXPORT int pkey_mprotect(void *address, size_t bytes, int protection, int key) {
+    next_resolve();
+    int result = protect(address, bytes, protection, CALLER());
+    return result || key == -1 ? result : next.pkey_mprotect(address, bytes, protection, key);
+}
+
+EXPORT int mlock(const void *address, size_t bytes) {
+    next_resolve();
+    mark_each(span_of(address, bytes), MARK_ADVISED);
+    return next.mlock(address, bytes);
+}
+
+EXPORT int mlock2(const void *address, size_t bytes, unsigned flags) {
+    next_resolve();
+    mark_each(span_of(address, bytes), MARK_ADVISED);
+    return next.mlock2(address, bytes, flags);
+}
+
 EXPORT int madvise(void *address, size_t bytes, int advice) {
     next_resolve();
+    if (advice == MADV_DONTFORK || advice == MADV_WIPEONFORK || advice == MADV_DONTDUMP)
+        mark_each(span_of(address, bytes), MARK_ADVISED);
     return pages_advise(address, bytes, advice);
 }
 
@@ -74,7 +103,20 @@ EXPORT int brk(void *end) {
 
 EXPORT int malloc_trim(size_t padding) {
     next_resolve();
-    return small_heap_trim(padding);
+    bool gave_back = heap_give_back(CALLER());
+    bool purged = heap_purge();
+    return small_heap_trim(padding) || gave_back || purged;
+}
+
+/* As glibc counts the blocks that it maps apart. */
+EXPORT struct mallinfo2 mallinfo2(void) {
+    next_resolve();
+    struct mallinfo2 figures = next.mallinfo2();
+    size_t live[MEMORY_KINDS];
+    heap_live_bytes(live);
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        figures.hblkhd += live[kind];
+    return figures;
 }
 
 EXPORT int mallopt(int parameter, int value) {

@@ -41,6 +41,7 @@ static bool is_excluded(void) {
 }
 
 static void read_settings(void) {
+    log_note_standard_error();
     options_load(complain);
     objects_init();
     process_realloc = next_symbol(RTLD_DEFAULT, "realloc");

@@ -16,8 +16,10 @@ static bool note_copy(Transfer *transfer, Span to, Span from, int order) {
     return transfer_operand(transfer, to) == span_size(to) && whole;
 }
 
-static void note_apart(Transfer *transfer, int order) {
-    transfer->must_wait |= order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+/* The pieces would ask for a wait on every source. */
+static void restore_wait(Transfer *transfer, bool *must_wait, int order) {
+    *must_wait |= order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+    transfer->must_wait = *must_wait;
 }
 
 /* For copies in rising order; start with `*set` at 0. */
@@ -67,9 +69,10 @@ bool batch_prepare(Transfer *transfer, Batch *batch) {
 
 CUresult batch_copy_apart(Transfer *transfer, const Batch *batch) {
     CUresult error = CUDA_SUCCESS;
+    bool must_wait = transfer->must_wait;
     for (size_t i = 0, set = 0; !error && i < batch->count; i++) {
-        note_apart(transfer, attributes_of(batch, i, &set).access_order);
         error = linear_copy_apart(transfer, batch->to[i], batch->from[i], batch->sizes[i]);
+        restore_wait(transfer, &must_wait, attributes_of(batch, i, &set).access_order);
     }
     return error;
 }
@@ -123,12 +126,13 @@ bool batch_3d_prepare(Transfer *transfer, Batch3D *batch) {
 
 CUresult batch_3d_copy_apart(Transfer *transfer, const Batch3D *batch) {
     CUresult error = CUDA_SUCCESS;
+    bool must_wait = transfer->must_wait;
     for (size_t i = 0; !error && i < batch->count; i++) {
         const CUDA_MEMCPY3D_BATCH_OP *copy = &batch->copies[i];
-        note_apart(transfer, copy->access_order);
         error = shaped_copy_apart(transfer, (CUDA_MEMCPY3D){side_of(copy, &copy->from),
                                                             side_of(copy, &copy->to), copy->width,
                                                             copy->height, copy->depth});
+        restore_wait(transfer, &must_wait, copy->access_order);
     }
     return error;
 }

@@ -1,5 +1,6 @@
 #include "shim/hostmem/bounce.h"
 
+#include "shim/base/log.h"
 #include "shim/base/maps.h"
 #include "shim/driver/capture.h"
 #include "shim/driver/fence.h"
@@ -16,9 +17,13 @@ static void *_Atomic spare[8];
 static bool is_needed(size_t bytes, CUstream stream, bool kernels_may_write) {
     if (bytes >= MOST_BOUNCED || capture_holds(stream))
         return false;
-    if (kernels_may_write)
-        return !kernel_use_wait_for(stream);
-    return bytes <= ALWAYS_BOUNCED || !fence_stream_idle(stream);
+    if (!kernels_may_write)
+        return bytes <= ALWAYS_BOUNCED || !fence_stream_idle(stream);
+    if (kernel_use_wait_for(stream))
+        return false;
+    LOG_ONCE(LOG_WARN, "an async upload read its source without waiting for a long kernel; if "
+                       "that kernel writes the source, wait for it first");
+    return true;
 }
 
 void *bounce_take(size_t bytes, CUstream stream, bool kernels_may_write) {

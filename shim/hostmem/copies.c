@@ -3,6 +3,7 @@
 #include "cuda/driver.h"
 #include "cuda/memory.h"
 #include "shim/base/guard.h"
+#include "shim/base/log.h"
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/contents.h"
 #include "shim/driver/capture.h"
@@ -107,8 +108,10 @@ CUresult transfer_finish(Transfer *transfer) {
     bounce_return(transfer->bounce);
     if (!transfer->result && transfer->must_wait && !capture_holds(transfer->stream))
         transfer->result = fence_wait_for_stream(transfer->stream);
-    else if (!transfer->result && transfer->should_wait && !capture_holds(transfer->stream))
-        kernel_use_wait_for(transfer->stream);
+    else if (!transfer->result && transfer->should_wait && !capture_holds(transfer->stream) &&
+             !kernel_use_wait_for(transfer->stream))
+        LOG_ONCE(LOG_WARN, "a batch of uploads returned before it had read its sources, which must "
+                           "stay as they are until its stream gets there");
     if (transfer->must_wait || !transfer->async)
         submission_note_wait();
     if (transfer->submitting)

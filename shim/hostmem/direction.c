@@ -14,6 +14,14 @@
 
 typedef enum { PAGED_AT_HOME, PAGED_FOR_GPU, PAGED_AS_HINTED, NOT_PAGED } Side;
 
+/* The first answer stands, since an update of a graph may not change a side's type. */
+static Side recorded_side(void) {
+    static _Atomic Side first = NOT_PAGED;
+    atomic_compare_exchange_strong(&first, &(Side){NOT_PAGED},
+                                   kernels_use_host ? PAGED_AS_HINTED : PAGED_AT_HOME);
+    return first;
+}
+
 static Side side_at(uintptr_t address, Direction direction) {
     Allocation allocation;
     if (!allocation_find(address, &allocation) || !kind_is(allocation.block->kind, DEMAND_PAGED))
@@ -24,7 +32,7 @@ static Side side_at(uintptr_t address, Direction direction) {
     if (allocation.marks & MARK_STEERED && !(allocation.marks & MARK_HOST_LOCKED))
         return PAGED_AS_HINTED;
     if (direction.recorded)
-        return kernels_use_host ? PAGED_AS_HINTED : PAGED_AT_HOME;
+        return recorded_side();
     return residency_of(address) == CU_DEVICE_CPU ||
                    (!direction.placed && operations_of(allocation.block->kind)->is_at_hand(address))
                ? PAGED_AT_HOME
@@ -38,11 +46,9 @@ static size_t run_in_one_place(uintptr_t start, size_t bytes) {
     return size_min(bytes, end - start);
 }
 
-/* The driver must be left to refuse a pointer that is wrongly named as the device's. */
-static bool is_on_host(Side side, uintptr_t address, bool named_as_device) {
-    if (side != NOT_PAGED)
-        return side == PAGED_AT_HOME;
-    return !named_as_device && (block_map_find(address) || reach_of(address) != IN_DEVICE_MEMORY);
+static bool is_on_host(Side side, uintptr_t address) {
+    return side == NOT_PAGED ? block_map_find(address) || reach_of(address) != IN_DEVICE_MEMORY
+                             : side == PAGED_AT_HOME;
 }
 
 /* Memory that has been given the host's kind shows what its call is for too. */
@@ -66,15 +72,19 @@ Route direction_route(Direction direction, uintptr_t to, uintptr_t from, size_t 
     Side source = side_at(from, direction);
     if (target >= PAGED_AS_HINTED && source >= PAGED_AS_HINTED)
         return ROUTE_AS_CALLED;
+    /* The driver must be left to refuse a pointer that is wrongly named as the device's. */
+    if ((direction.named == ROUTE_UPLOAD && target == NOT_PAGED && is_on_host(target, to)) ||
+        (direction.named == ROUTE_DOWNLOAD && source == NOT_PAGED && is_on_host(source, from)))
+        return ROUTE_AS_CALLED;
     if (target != NOT_PAGED && !direction.recorded)
         *bytes = run_in_one_place(to, *bytes);
     if (source != NOT_PAGED && !direction.recorded)
         *bytes = run_in_one_place(from, *bytes);
     if (target != PAGED_AT_HOME && source != PAGED_AT_HOME)
         return ROUTE_BY_GPU;
-    if (!is_on_host(target, to, direction.named == ROUTE_UPLOAD))
+    if (!is_on_host(target, to))
         return ROUTE_UPLOAD;
-    if (!is_on_host(source, from, direction.named == ROUTE_DOWNLOAD))
+    if (!is_on_host(source, from))
         return ROUTE_DOWNLOAD;
     *bytes = size_min(*bytes, LONGEST_ROW);
     return ROUTE_BY_CPU;

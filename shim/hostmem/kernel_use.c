@@ -1,6 +1,5 @@
 #include "shim/hostmem/kernel_use.h"
 
-#include "shim/base/log.h"
 #include "shim/driver/fence.h"
 
 #include <sched.h>
@@ -18,9 +17,6 @@ bool kernel_use_wait_for(CUstream stream) {
     while (!(idle = fence_stream_idle(stream)) && clock_now() < end)
         sched_yield();
     waited_in_vain = idle ? NULL : stream;
-    if (!idle)
-        LOG_ONCE(LOG_WARN, "an async upload read its source without waiting for a long kernel; if "
-                           "that kernel writes the source, wait for it first");
     return idle;
 }
 

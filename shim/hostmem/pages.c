@@ -74,12 +74,23 @@ static int drop_ordinary(Span span, int advice) {
     return REPLACING(span, next.madvise((void *)span.start, span_size(span), advice));
 }
 
+/* Advice on a part would split the mapping, which realloc could then not move. These only tune it.
+ */
+static bool is_for_whole_block(const Block *block, int advice) {
+    return block && !block->chunk_index && block_is_plain(block) &&
+           (advice == MADV_HUGEPAGE || advice == MADV_NOHUGEPAGE || advice == MADV_NORMAL ||
+            advice == MADV_RANDOM || advice == MADV_SEQUENTIAL || advice == MADV_MERGEABLE);
+}
+
 int pages_advise(void *address, size_t bytes, int advice) {
     size_t page = (size_t)getpagesize();
     bool drops = advice == MADV_DONTNEED || advice == MADV_FREE || advice == ADVICE_DROP_LOCKED;
     Span span = span_of(address, align_up(bytes, page));
+    Block *block = block_map_find(span.start);
+    if (is_for_whole_block(block, advice) && span.start % page == 0 &&
+        span_contains(block_span(block), span))
+        return next.madvise(block->base, block->size, advice);
     if (!drops || span.start % page || span.end <= span.start)
         return next.madvise(address, bytes, advice);
-    Block *block = block_map_find(span.start);
     return block ? drop_in_block(block, span, advice) : drop_ordinary(span, advice);
 }

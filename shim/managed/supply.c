@@ -10,8 +10,11 @@
 
 #include <unistd.h>
 
-/* Below this, clearing costs less than reading the mappings. */
+/* Smaller blocks are told apart only for calloc. */
 #define WORTH_TELLING (16 * MIB)
+
+/* Reading a mapping costs about as much as clearing this, which bounds how many are read. */
+#define BYTES_PER_RANGE KIB
 #define MOST_RANGES ((size_t)16384)
 
 static atomic_size_t releases;
@@ -19,7 +22,7 @@ static atomic_size_t releases;
 /* The mappings that the driver might carve from: all but mere reservations. */
 typedef struct {
     Span *spans;
-    size_t count;
+    size_t room, count;
     bool complete;
 } Ranges;
 
@@ -27,7 +30,7 @@ static bool note_range(const Mapping *mapping, void *data) {
     Ranges *ranges = data;
     if (mapping->shared || mapping->protection)
         ranges->spans[ranges->count++] = (Span){mapping->start, mapping->end};
-    return ranges->complete = ranges->count < MOST_RANGES;
+    return ranges->complete = ranges->count < ranges->room;
 }
 
 static bool is_new(const Ranges *ranges, Span span) {
@@ -66,8 +69,9 @@ static CUresult allocate(BlockMemory *memory) {
 
 CUresult supply_take(BlockMemory *memory) {
     size_t releases_before = releases;
-    Ranges ranges = {memory->size >= WORTH_TELLING ? next.malloc(MOST_RANGES * sizeof(Span))
-                                                   : NULL};
+    size_t room = size_min(memory->size / BYTES_PER_RANGE, MOST_RANGES);
+    bool tells = memory->for_calloc || memory->size >= WORTH_TELLING;
+    Ranges ranges = {tells ? next.malloc(room * sizeof(Span)) : NULL, room};
     if (ranges.spans)
         maps_each(note_range, &ranges);
     CUresult error = allocate(memory);

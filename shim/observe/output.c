@@ -77,8 +77,8 @@ Output output_keep(int descriptor) {
     struct stat status;
     if (fstat(descriptor, &status))
         return NO_OUTPUT;
-    return (Output){fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_KEPT_DESCRIPTOR), status.st_dev,
-                    status.st_ino};
+    size_t first = size_min(FIRST_KEPT_DESCRIPTOR, (size_t)getdtablesize() / 2);
+    return (Output){fcntl(descriptor, F_DUPFD_CLOEXEC, (int)first), status.st_dev, status.st_ino};
 }
 
 Output output_create(Option setting) {

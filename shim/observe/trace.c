@@ -5,6 +5,7 @@
 #include "shim/base/guard.h"
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
+#include "shim/base/quiet.h"
 #include "shim/observe/json.h"
 #include "shim/observe/output.h"
 
@@ -37,6 +38,8 @@ static void put(const char *text, int length) {
 
 static void put_event(const char *event, int length) {
     Guard guard = guard_enter();
+    Quiet quiet;
+    quiet_begin(&quiet);
     lock_take(&lock);
     if (!opened) {
         opened = true;
@@ -50,6 +53,7 @@ static void put_event(const char *event, int length) {
     if (event)
         put(event, length);
     lock_release(&lock);
+    quiet_end(&quiet);
     guard_leave(guard);
 }
 

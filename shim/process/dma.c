@@ -60,8 +60,9 @@ bool dma_has_rdma(void) {
 
 static char rdma_library[64];
 static atomic_bool rdma_library_claimed, rdma_library_found;
+static _Thread_local bool has_opened;
 
-void dma_note_library(const char *path) {
+static void note_library(const char *path) {
     if (!library_is(path, LIBRARY_NETWORK) || atomic_exchange(&rdma_library_claimed, true))
         return;
     snprintf(rdma_library, sizeof rdma_library, "%s", file_name(path));
@@ -70,7 +71,7 @@ void dma_note_library(const char *path) {
 
 static int note_object(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size, (void)data;
-    dma_note_library(info->dlpi_name);
+    note_library(info->dlpi_name);
     return rdma_library_found;
 }
 
@@ -78,13 +79,22 @@ void dma_note_loaded(void) {
     dl_iterate_phdr(note_object, NULL);
 }
 
+void dma_note_opening(const char *path) {
+    note_library(path);
+    dma_note_loaded();
+    has_opened = true;
+}
+
 void dma_note_code(const void *code) {
     Object object;
     if (!rdma_library_found && objects_find(code, &object))
-        dma_note_library(object.path);
+        note_library(object.path);
 }
 
 const char *dma_rdma_library(void) {
+    if (has_opened)
+        dma_note_loaded();
+    has_opened = false;
     return rdma_library_found ? rdma_library : NULL;
 }
 

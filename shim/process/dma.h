@@ -11,10 +11,11 @@ bool dma_has_camera(void);
 bool dma_has_rdma(void);
 
 /* Each notes a library that may use RDMA: among those that are loaded, by the path of one that is
- * about to be, or by its code. Only the first takes the loader's lock, which malloc must not. */
+ * about to be, or by its code. */
 void dma_note_loaded(void);
-void dma_note_library(const char *path);
+void dma_note_opening(const char *path);
 void dma_note_code(const void *code);
 
-/* The name of the first that was noted, or null. */
+/* The name of the first that was noted, or null. This takes the loader's lock only on a thread that
+ * has just done so itself, to look at what came with the library that it opened. */
 const char *dma_rdma_library(void);

@@ -15,6 +15,7 @@ typedef enum {
     LIBRARY_GOMP = 256,
     LIBRARY_OMPTARGET = 512,
     LIBRARY_NETWORK = 1024, /* it may hand memory to an RDMA device, or load one that does */
+    LIBRARY_SANITIZER = 2048,
 } LibraryTrait;
 
 bool library_is(const char *path, LibraryTrait trait);

@@ -22,6 +22,8 @@ static int (*find_without_lock)(const void *address, FoundObject *found);
 /* Each word is an address with its role in the low bits. */
 static _Atomic uintptr_t role_cache[1 << CACHE_BITS];
 
+bool objects_have_sanitizer;
+
 static struct link_map *own_map, *program_map;
 static size_t first_objects; /* those that the process started with */
 
@@ -31,8 +33,10 @@ void objects_init(void) {
     program_map = own_map;
     while (program_map->l_prev)
         program_map = program_map->l_prev;
-    for (const struct link_map *each = program_map; each; each = each->l_next)
+    for (const struct link_map *each = program_map; each; each = each->l_next) {
         first_objects++;
+        objects_have_sanitizer |= library_is(each->l_name, LIBRARY_SANITIZER);
+    }
     find_without_lock = dlvsym(RTLD_DEFAULT, "_dl_find_object", "GLIBC_2.35");
     dlerror();
 }

@@ -12,6 +12,9 @@ typedef struct {
     Span span;        /* holds at least the segment that was asked about */
 } Object;
 
+/* Whether the program was linked with one of GCC's. */
+extern HIDDEN bool objects_have_sanitizer;
+
 /* Call once, before any thread starts. */
 void objects_init(void);
 

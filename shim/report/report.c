@@ -3,6 +3,7 @@
 #include "shim/base/guard.h"
 #include "shim/base/log.h"
 #include "shim/base/next.h"
+#include "shim/base/quiet.h"
 #include "shim/base/system.h"
 #include "shim/observe/output.h"
 #include "shim/report/formats.h"
@@ -37,9 +38,12 @@ static void deliver(const char *text, size_t length) {
     if (option(OPTION_STATS) == VALUE_FILE)
         name_unexpected_file();
     Output output = option(OPTION_STATS) == VALUE_FILE ? output_create(OPTION_STATS) : kept_stderr;
+    Quiet quiet;
+    quiet_begin(&quiet);
     /* One write, so that the reports of ranks do not interleave. */
     TEMP_FAILURE_RETRY(
-        write(output_intact(&output) ? output.descriptor : STDERR_FILENO, text, length));
+        write(output_intact(&output) ? output.descriptor : log_standard_error(), text, length));
+    quiet_end(&quiet);
 }
 
 static void report(void *unused) {

@@ -146,6 +146,8 @@ CASE(a_wrong_device_pointer_is_refused, "bare") {
     OK(api.cuMemFree(device));
     CHECK_EQUAL(api.cuMemcpyHtoD(NULL, words, BYTES), CUDA_ERROR_INVALID_VALUE);
     CHECK_EQUAL(api.cuMemcpyDtoH(words, device, BYTES), CUDA_ERROR_INVALID_VALUE);
+    OK(api.cuMemHostRegister(words, BYTES, 0));
+    CHECK_EQUAL(api.cuMemcpyHtoD(NULL, words, BYTES), CUDA_ERROR_INVALID_VALUE);
     CHECK(counts_from(words, BYTES, 0));
 }
 
@@ -182,6 +184,18 @@ CASE(a_batch_keeps_to_the_order_that_it_is_given, "bare") {
     OK(api.cuStreamSynchronize(stream));
     named(words, device, ROW);
     CHECK(counts_from(words, ROW, 1));
+}
+
+CASE(so_does_one_that_has_to_be_taken_apart, "standin bare") {
+    static unsigned in_static_data[BYTES];
+    start();
+    for (int round = 0; round < 4; round++)
+        named(device, in_static_data, MIB);
+    Gate gate = gate_close(stream);
+    upload_in_order(in_static_data + (MIB - ROW / 2) / sizeof(unsigned),
+                    CU_MEMCPY_SRC_ACCESS_ORDER_ANY);
+    gate_open(gate);
+    OK(api.cuStreamSynchronize(stream));
 }
 
 /* Two calls of malloc, and no tail calls. */

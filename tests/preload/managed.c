@@ -65,12 +65,14 @@ CASE(calloc_stays_sparse_once_kernels_have_run, "managed native") {
     gpu_start(0);
     counting_on_gpu(BYTES, 0);
     size_t before = peak_bytes();
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < 40; round++) {
         unsigned *words = calloc(1, HUGE);
         CHECK_OWNED(words);
-        CHECK_EQUAL(words[HUGE / 8]++, 0);
+        CHECK(is_zero(words + HUGE / 8, 2 * MIB) && !words[HUGE / 8]++);
         free(words);
     }
+    for (int round = 0; round < 20; round++)
+        CHECK_OWNED(calloc(1, 12 * MIB));
     CHECK(peak_bytes() - before < LITTLE);
 }
 

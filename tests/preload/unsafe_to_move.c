@@ -20,12 +20,16 @@ static void make_rdma_device(void) {
 
 typedef void *MakeQueue(size_t bytes);
 
+static const char *library_path(const char *name) {
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tests/programs/%s", getenv("BUILD"), name);
+    return path;
+}
+
 static MakeQueue *load_as(const char *name) {
-    char own[PATH_MAX];
     char link[PATH_MAX];
-    snprintf(own, sizeof own, "%s/tests/programs/queues.lib.so", getenv("BUILD"));
     snprintf(link, sizeof link, "%s/%s", getenv("SCRATCH"), name);
-    CHECK(!symlink(own, link));
+    CHECK(!symlink(library_path("queues.lib.so"), link));
     MakeQueue *make_queue = dlsym(dlopen(link, RTLD_NOW), "make_queue");
     CHECK(make_queue);
     return make_queue;
@@ -67,6 +71,14 @@ CASE_SAYING(a_library_that_comes_late_counts_from_then_on, AUTO, RDMA_WARNING) {
     load_as("libibverbs.so.1");
     check_new_array_is(UMSHIM_KIND_REGISTERED);
     CHECK_EQUAL(type_of(earlier), CU_MEMORYTYPE_DEVICE);
+}
+
+CASE_SAYING(so_does_one_that_comes_with_another, AUTO, RDMA_WARNING) {
+    make_rdma_device();
+    gpu_start(0);
+    check_new_array_is(UMSHIM_KIND_MANAGED);
+    CHECK(dlopen(library_path("needs_verbs.so"), RTLD_NOW));
+    check_new_array_is(UMSHIM_KIND_REGISTERED);
 }
 
 CASE(managed_memory_that_was_asked_for_is_not_disguised, "standin managed native") {

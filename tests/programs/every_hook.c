@@ -81,6 +81,8 @@ static void copy_in_graph(CUDA_MEMCPY3D *box) {
     OK(((Call *)gpu_unhooked("cuGraphCreate"))(&graph, 0));
     OK(hook("cuGraphAddMemcpyNode", "")(&node, graph, NULL, NONE, box, gpu_context));
     OK(hook("cuGraphMemcpyNodeSetParams", "")(node, box));
+    OK(hook("cuGraphNodeSetParams",
+            "")(node, &(CUgraphNodeParams){CU_GRAPH_NODE_TYPE_MEMCPY, .copy = {.copy = *box}}));
     OK(api.cuGraphInstantiateWithFlags(&executable, graph, 0));
     OK(hook("cuGraphExecMemcpyNodeSetParams", "")(executable, node, box, gpu_context));
     OK(api.cuGraphLaunch(executable, stream));

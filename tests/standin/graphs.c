@@ -152,6 +152,12 @@ API(cuGraphAddNode_v3, (Work * *node, CUgraph graph, const void *after, const vo
     return cuGraphAddNode_v2(node, graph, after, edges, number, described);
 }
 
+API(cuGraphNodeSetParams, (Work * node, const CUgraphNodeParams *described)) {
+    return described->type == CU_GRAPH_NODE_TYPE_MEMCPY
+               ? cuGraphMemcpyNodeSetParams(node, &described->copy.copy)
+               : CUDA_ERROR_NOT_SUPPORTED;
+}
+
 API(cuGraphExecNodeSetParams,
     (Graph * executable, Work *node, const CUgraphNodeParams *described)) {
     if (described->type == CU_GRAPH_NODE_TYPE_KERNEL)

@@ -85,7 +85,8 @@ CUresult streams_submit(Stream *stream, Work work) {
     size_t length = 0;
     for (; *end; length++)
         end = &(*end)->next;
-    *end = malloc(sizeof work);
+    if (!(*end = malloc(sizeof work)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     **end = work;
     (*end)->stream = stream;
     (*end)->serial = ++serials;

@@ -95,6 +95,22 @@ test_a_program_built_with_address_sanitizer() {
     ASAN_OPTIONS=detect_leaks=0 runs_on_owned_memory setarch -R ./checked
 }
 
+# Usage: sanitized NAME SOURCE; runs it under umrun.
+sanitized() {
+    cc -fsanitize="$1" -pthread -xc - -o "$1" <<<"#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+$2"
+    setarch -R "$UMRUN" "./$1"
+}
+
+test_sanitizers_find_what_they_do_alone_in_a_program_with_no_gpu_use() {
+    exits 1 sanitized address 'int main(void) { volatile char *p = malloc(1 << 20); return p[1 << 20]; }'
+    holds heap-buffer-overflow err
+    exits 0 sanitized thread 'static void *run(void *p) { free(malloc(1 << 20)); return p; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); pthread_join(t, 0); return fork() < 0; }'
+}
+
 each_deepbound_library_can_free_what_it_is_handed() {
     runs_on_owned_memory "$PROGRAMS/plugin_host" deepbind "$PROGRAMS/deepbound.lib.so"
 }

@@ -88,3 +88,17 @@ test_a_long_trace_takes_no_memory() {
     same "$(json trace.json "len(d['traceEvents']) > 150000")" True
     same "$(json err "d['peak_resident_bytes'] < 15e6")" True
 }
+
+test_few_descriptors_are_enough() {
+    (ulimit -n 12 && "$UMRUN" --stats=report.json --trace trace.json /bin/true)
+    same "$(json report.json "d['launches']") $(json trace.json "len(d['traceEvents']) > 0")" '0 True'
+}
+
+test_a_report_that_cannot_be_written_does_not_kill_the_program() {
+    mkfifo pipe
+    exec 3<>pipe
+    exec 4>pipe 3<&-
+    env --default-signal=PIPE "$UMRUN" --stats /bin/echo result 2>&4 >out
+    same "$(cat out)" result
+    (ulimit -f 0 && "$UMRUN" --stats=report.txt --trace trace.json /bin/true 2>/dev/null)
+}

@@ -22,7 +22,8 @@ structs() {
     pair CUDA_HOST_NODE_PARAMS function=fn data=userData
     pair CUDA_LAUNCH_PARAMS function "${launch[@]}" stream=hStream parameters=kernelParams
     pair CUDA_CONDITIONAL_NODE_PARAMS handle type count=size bodies=phGraph_out context=ctx
-    pair CUgraphNodeParams type reserved=reserved0 room=reserved1 kernel host.function=host.fn \
+    pair CUDA_MEMCPY_NODE_PARAMS flags reserved context=copyCtx copy=copyParams
+    pair CUgraphNodeParams copy=memcpy type reserved=reserved0 room=reserved1 kernel host.function=host.fn \
         host.data=host.userData child=graph.graph conditional reserved_last=reserved2
     pair CUDA_RESOURCE_DESC type=resType pointer=res.linear.devPtr pointer=res.pitch2D.devPtr \
         room=res.reserved.reserved flags

@@ -142,3 +142,9 @@ test_doctor_gives_the_recipe_for_nvidias_runtime() {
     exits 0 "$UMRUN" --doctor "$PROGRAMS/demo"
     lacks NVCOMPILER out
 }
+
+test_the_environment_and_the_signal_mask_are_handed_on() {
+    local start=(env -i --block-signal=CHLD --ignore-signal=INT SHELLOPTS=errexit PS1=prompt)
+    same "$("${start[@]}" "$UMRUN" /usr/bin/env | grep -v ^LD_PRELOAD=)" "$("${start[@]}" /usr/bin/env)"
+    same "$("${start[@]}" "$UMRUN" grep '^Sig[BI]' /proc/self/status)" "$("${start[@]}" grep '^Sig[BI]' /proc/self/status)"
+}
