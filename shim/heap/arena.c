@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define LANE_COUNT 16
-#define PAUSE_PER_FAILURE 50 /* times as long as that took */
+#define REFUSALS_PER_TRY 1000
 #define PAGE_GRAIN_FROM (16 * KIB)
 #define PAGE_GRAIN_ALIGNMENT 256 /* what CUDA's libraries assume of an allocation */
 /* A fault on demand-paged memory takes at least this much, so no two arrays share it. */
@@ -31,8 +31,6 @@ struct Arena {
     Block *staged;  /* for the hook to take */
     Block *emptied; /* by the hook, linked through next_idle */
     atomic_bool ready;
-    _Atomic Fallback refusal; /* of its last chunk */
-    _Atomic uint64_t retry_at;
     extent_hooks_t hooks;
     struct Arena *next;
 };
@@ -205,33 +203,13 @@ static Fallback grow(Arena *arena, MemoryKind kind, const Request *request, Gran
     return placeholder && (!request || grant->start) ? FALLBACK_NONE : FALLBACK_NO_MEMORY;
 }
 
-/* Small requests come by the million, and must not each pay to learn that no chunk can be had. */
-static Fallback grow_unless_just_refused(Arena *arena, MemoryKind kind, const Request *request,
-                                         Granted *grant) {
-    uint64_t began = clock_now();
-    if (began < arena->retry_at)
-        return arena->refusal;
-    Fallback why = grow(arena, kind, request, grant);
-    if (why) {
-        arena->refusal = why;
-        arena->retry_at = began + PAUSE_PER_FAILURE * (clock_now() - began);
-    }
-    return why;
-}
-
 static void take_own_lane(void) {
     static atomic_uint lanes_given;
     lane = ++lanes_given % (unsigned)size_min(size_max(system_cpu_count(), 2), LANE_COUNT);
     has_own_lane = true;
 }
 
-Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
-    Request apart;
-    if (kind_is(kind, DEMAND_PAGED) && request->size >= FAULT_UNIT) {
-        apart = (Request){request->size, size_max(request->alignment, FAULT_UNIT)};
-        request = &apart;
-    }
-    Grain grain = request->size < PAGE_GRAIN_FROM ? GRAIN_FINE : GRAIN_PAGE;
+static Granted allocate_in(MemoryKind kind, Grain grain, const Request *request, Fallback *why) {
     /* Blocks become registered in place, so the two kinds share their arenas. */
     Arena *arena = &arenas[kind == MEMORY_EARLY ? MEMORY_IN_PLACE : kind][grain][lane];
     *why = FALLBACK_NO_MEMORY;
@@ -245,8 +223,34 @@ Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
     Granted grant = carve(arena, request);
     unlock(arena);
     if (!grant.start)
-        *why = grain == GRAIN_FINE ? grow_unless_just_refused(arena, kind, request, &grant)
-                                   : grow(arena, kind, request, &grant);
+        *why = grow(arena, kind, request, &grant);
+    return grant;
+}
+
+Granted arena_allocate(MemoryKind kind, const Request *request, Fallback *why) {
+    Request apart;
+    if (kind_is(kind, DEMAND_PAGED) && request->size >= FAULT_UNIT) {
+        apart = (Request){request->size, size_max(request->alignment, FAULT_UNIT)};
+        request = &apart;
+    }
+    if (request->size >= PAGE_GRAIN_FROM)
+        return allocate_in(kind, GRAIN_PAGE, request, why);
+
+    /* Small requests come by the million, and must not each pay to learn that there is no room. */
+    static _Thread_local struct {
+        unsigned left;
+        Fallback why;
+    } refusals[MEMORY_KINDS];
+    if (UNLIKELY(refusals[kind].left)) {
+        refusals[kind].left--;
+        *why = refusals[kind].why;
+        return (Granted){0};
+    }
+    Granted grant = allocate_in(kind, GRAIN_FINE, request, why);
+    if (UNLIKELY(!grant.start)) {
+        refusals[kind].left = REFUSALS_PER_TRY;
+        refusals[kind].why = *why;
+    }
     return grant;
 }
 

@@ -26,7 +26,11 @@ static void *serve(const Request *request, const void *caller) {
     if (!large)
         return NULL;
     live_stack_keep_own();
-    return heap_allocate(request, caller);
+    size_t misses = RELAXED_LOAD(&counters[COUNTER_POOL_MISSES]);
+    void *start = heap_allocate(request, caller);
+    if (UNLIKELY(RELAXED_LOAD(&counters[COUNTER_POOL_MISSES]) != misses))
+        process_note_growth();
+    return start;
 }
 
 void *allocate_large(size_t size, size_t alignment, bool zero, const void *caller) {

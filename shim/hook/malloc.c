@@ -1,4 +1,4 @@
-/* The C allocation functions. A small request costs two comparisons, and its free one table load.
+/* The C allocation functions. A small request costs one comparison, and its free one table load.
  */
 #include "shim/heap/heap.h"
 #include "shim/hook/allocate.h"
@@ -23,7 +23,7 @@ NOINLINE static void *malloc_large(size_t size, const void *caller) {
 }
 
 EXPORT void *malloc(size_t size) {
-    return IS_SMALL(size) ? YIELDING(next.malloc(size), CALLER()) : malloc_large(size, CALLER());
+    return IS_SMALL(size) ? next.malloc(size) : malloc_large(size, CALLER());
 }
 
 EXPORT void free(void *pointer) {
@@ -56,7 +56,7 @@ NOINLINE static void *calloc_large(size_t count, size_t size, const void *caller
 }
 
 EXPORT void *calloc(size_t count, size_t size) {
-    return IS_SMALL(product(count, size)) ? YIELDING(next.calloc(count, size), CALLER())
+    return IS_SMALL(product(count, size)) ? next.calloc(count, size)
                                           : calloc_large(count, size, CALLER());
 }
 
@@ -64,7 +64,7 @@ NOINLINE static void *realloc_to_large(void *pointer, size_t size, const void *c
     process_init();
     void *moved = size || !pointer ? allocate_large(size, 0, false, caller) : NULL;
     if (!moved)
-        return next.realloc(pointer, size);
+        return size ? YIELDING(next.realloc(pointer, size), caller) : next.realloc(pointer, 0);
     if (pointer) {
         memcpy(moved, pointer, size_min(size, next.malloc_usable_size(pointer)));
         next.free(pointer);
@@ -76,10 +76,7 @@ static inline void *reallocate(void *pointer, size_t size, const void *caller) {
     Block *block = allocate_owner(pointer);
     if (UNLIKELY(block))
         return allocate_move(block, pointer, size, caller, next.malloc);
-    if (IS_SMALL(size) && !size)
-        return next.realloc(pointer, size);
-    return IS_SMALL(size) ? YIELDING(next.realloc(pointer, size), caller)
-                          : realloc_to_large(pointer, size, caller);
+    return IS_SMALL(size) ? next.realloc(pointer, size) : realloc_to_large(pointer, size, caller);
 }
 
 EXPORT void *realloc(void *pointer, size_t size) {

@@ -15,18 +15,29 @@
 #include "shim/report/report.h"
 
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 _Atomic size_t process_small_below, process_new_small_below;
 bool process_active, process_operators_standard;
 void *(*process_realloc)(void *pointer, size_t size) = realloc;
 
 static bool initialized;
+static atomic_bool address_space_limited;
 
 void process_apply_settings(void) {
-    /* A profile counts the small requests too. */
-    size_t threshold = profile_enabled ? 0 : option(OPTION_THRESHOLD);
+    /* A profile counts the small requests too, and under a limit one may fail for idle memory. */
+    size_t threshold = profile_enabled || address_space_limited ? 0 : option(OPTION_THRESHOLD);
     process_small_below = process_active ? threshold : SIZE_MAX;
     process_new_small_below = process_operators_standard ? process_small_below : 0;
+}
+
+void process_note_growth(void) {
+    struct rlimit all = {RLIM_INFINITY};
+    struct rlimit data = {RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &all);
+    getrlimit(RLIMIT_DATA, &data);
+    address_space_limited = all.rlim_cur != RLIM_INFINITY || data.rlim_cur != RLIM_INFINITY;
+    process_apply_settings();
 }
 
 static void complain(const ErrorText *complaint) {

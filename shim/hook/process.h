@@ -22,3 +22,6 @@ void process_init(void);
 
 /* After a change of the threshold. */
 void process_apply_settings(void);
+
+/* The heap has taken a new block, which may come to lie idle. */
+void process_note_growth(void);

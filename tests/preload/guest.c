@@ -66,6 +66,7 @@ CASE(malloc_trim_drops_what_lies_between_allocations, NO_CUDA) {
 
 CASE(idle_memory_makes_way_for_small_blocks, "standin native nocuda") {
     start_if_wanted();
+    CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){1024 * GIB, 1024 * GIB}));
     void *large = malloc(10 * BYTES);
     CHECK_OWNED(large);
     free(large);
