@@ -9,24 +9,31 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static atomic_bool noted;
+static _Atomic pid_t noted_by;
 static _Atomic dev_t error_device;
 static _Atomic ino_t error_inode;
 
+void log_after_fork(void) {
+    noted_by = getpid();
+}
+
 void log_note_standard_error(void) {
+    /* The child of a vfork has descriptors of its own, but these variables are its parent's. */
+    if (noted_by && noted_by != getpid())
+        return;
     int saved_errno = errno;
     struct stat status = {0};
     fstat(STDERR_FILENO, &status);
     error_device = status.st_dev;
     error_inode = status.st_ino;
-    noted = true;
+    noted_by = getpid();
     errno = saved_errno;
 }
 
 int log_standard_error(void) {
     struct stat status = {0};
     fstat(STDERR_FILENO, &status);
-    bool intact = !noted || (status.st_dev == error_device && status.st_ino == error_inode);
+    bool intact = !noted_by || (status.st_dev == error_device && status.st_ino == error_inode);
     return intact || isatty(STDERR_FILENO) ? STDERR_FILENO : -1;
 }
 

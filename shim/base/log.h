@@ -13,6 +13,8 @@ PRINTF_LIKE(2) bool log_blame(ErrorText *why, const char *format, ...);
 void log_note_standard_error(void);
 int log_standard_error(void);
 
+void log_after_fork(void);
+
 /* For corruption only. */
 PRINTF_LIKE(1) _Noreturn void log_fatal(const char *format, ...);
 

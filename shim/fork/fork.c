@@ -70,6 +70,7 @@ void fork_parent(void) {
 
 void fork_child(void) {
     Guard guard = guard_enter();
+    log_after_fork();
     table_after_fork();
     trace_after_fork();
     session_after_fork();

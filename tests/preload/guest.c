@@ -139,7 +139,7 @@ static void use_heap_at_exit(void) {
 }
 
 static void exit_now(int number) {
-    exit(number != SIGALRM); /* NOLINT(bugprone-signal-handler): programs do. */
+    exit(number != SIGALRM); /* NOLINT(cert-sig30-c): programs do. */
 }
 
 CASE(exit_from_a_signal_handler_does_not_hang, NO_CUDA) {
@@ -213,5 +213,11 @@ CASE(messages_follow_a_redirection_and_spare_a_data_file, NO_CUDA) {
     CHECK_EQUAL(bytes_after_a_warning(data), 0);
     int log = memfd_create("log", 0);
     dup2(log, STDERR_FILENO);
+    /* NOLINTBEGIN(clang-analyzer-*): Python's subprocess does this. */
+    pid_t child = vfork();
+    if (!child)
+        _exit(dup2(STDOUT_FILENO, STDERR_FILENO) < 0);
+    /* NOLINTEND(clang-analyzer-*) */
+    check_exits_cleanly(child);
     CHECK(bytes_after_a_warning(log) > 0);
 }
