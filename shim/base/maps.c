@@ -30,9 +30,9 @@ static bool parse_line(char *line, void *data) {
     return walk->visit(&mapping, walk->data);
 }
 
-void maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data) {
+bool maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data) {
     MapsWalk walk = {visit, data};
-    lines_each("/proc/self/maps", parse_line, &walk);
+    return lines_each("/proc/self/maps", parse_line, &walk);
 }
 
 bool maps_read(void *to, uintptr_t from, size_t bytes) {

@@ -10,8 +10,9 @@ typedef struct {
     const char *name; /* a path, "[heap]", "[stack]" or ""; valid during the visit */
 } Mapping;
 
-/* In address order, until `visit` returns false. Allocates nothing. */
-void maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data);
+/* In address order, until `visit` returns false. Allocates nothing. Fails without /proc, or a
+ * free descriptor. */
+bool maps_each(bool (*visit)(const Mapping *mapping, void *data), void *data);
 
 /* Copies from an address that may not be readable. */
 bool maps_read(void *to, uintptr_t from, size_t bytes);

@@ -17,7 +17,7 @@ enum {
     MARK_SECTIONED = 256,     /* clauses have named a part of it, so a pointer does not mean all */
     MARK_FOLLOWED = 512,      /* placement has noted the pointers in it */
     MARK_COPIED = 1024,       /* it has been the host's side of a copy */
-    MARK_ADVISED = 2048,      /* the program has locked it, or given advice on forks or dumps */
+    MARK_ADVISED = 2048, /* the program has locked or remapped it, or advised on forks or dumps */
 
     MARKS_THAT_PIN = MARK_PROTECTED | MARK_HOST_LOCKED, /* it must stay on the host */
     MARKS_OF_PLACEMENT = MARK_PLACED | MARK_SECTIONED | MARK_FOLLOWED,

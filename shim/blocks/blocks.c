@@ -4,9 +4,6 @@
 #include "shim/base/maps.h"
 #include "shim/blocks/allocation.h"
 #include "shim/blocks/block_map.h"
-#include "shim/blocks/protections.h"
-
-#include <sys/mman.h>
 
 #define BLOCKS_PER_BATCH 1024
 
@@ -71,8 +68,6 @@ void blocks_remove(Block *block) {
     ASSERT_HELD(BLOCKS);
     block_map_set(block_span(block), NULL);
     allocation_discard_indexes(block);
-    if (block->protected)
-        protections_note(block_span(block), PROT_READ | PROT_WRITE);
     *(block->previous ? &block->previous->next : &first) = block->next;
     if (block->next)
         block->next->previous = block->previous;

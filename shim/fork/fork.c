@@ -54,8 +54,10 @@ void fork_prepare(void) {
     refused = !snapshot_take();
     quiet_end(&quiet);
     if (refused)
-        log_line(LOG_ERROR, "cannot fork: there is no room, in memory or in TMPDIR, for the "
-                            "child's copy of the large allocations");
+        log_line(
+            LOG_ERROR,
+            "cannot fork: there is no room, in memory or in TMPDIR, for the "
+            "child's copy of the large allocations, or no way to read /proc for their guard pages");
     guard_leave(guard);
 }
 

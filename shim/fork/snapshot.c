@@ -7,7 +7,6 @@
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/blocks.h"
 #include "shim/blocks/contents.h"
-#include "shim/blocks/protections.h"
 #include "shim/blocks/residency.h"
 #include "shim/fork/parallel_copy.h"
 #include "shim/heap/pool.h"
@@ -16,6 +15,11 @@
 
 #define SLICE (8 * MIB)
 #define BYTES_PER_HELPER (32 * MIB)
+#define MOST_GUARDS 65536 /* the kernel's usual limit on mappings */
+
+/* The parts of blocks that the program has protected. */
+static Mapping *guards;
+static size_t guard_count;
 
 /* The copy: the blocks end to end, either in memory or in a file. Only live bytes are written. */
 static char *copy;
@@ -26,13 +30,18 @@ static bool needs_copy(const Block *block) {
     return kind_is(block->kind, GPU_VISIBLE) && !block->inherited && !block->idle_order;
 }
 
+static bool note_guard(const Mapping *mapping, void *data) {
+    (void)data;
+    Block *block = block_map_find(mapping->start);
+    if (block && needs_copy(block) && mapping->protection != (PROT_READ | PROT_WRITE))
+        guards[guard_count++] = *mapping;
+    return guard_count < MOST_GUARDS;
+}
+
 static void protect_guards(int extra) {
-    size_t count = 0;
-    const Protection *guards = protections_all(&count);
-    for (size_t i = 0; i < count; i++)
-        if (needs_copy(block_map_find(guards[i].span.start)))
-            next.mprotect((void *)guards[i].span.start, span_size(guards[i].span),
-                          guards[i].protection | extra);
+    for (size_t i = 0; i < guard_count; i++)
+        next.mprotect((void *)guards[i].start, guards[i].end - guards[i].start,
+                      guards[i].protection | extra);
 }
 
 static bool write_all(const char *from, size_t bytes, size_t offset) {
@@ -134,18 +143,25 @@ static bool make_room(size_t live, size_t newly_resident) {
 bool snapshot_take(void) {
     size_t live = 0;
     size_t newly_resident = 0;
+    bool any_protected = false;
     contents_survey();
     FOR_EACH_BLOCK (block) {
         if (!needs_copy(block))
             continue;
         block->copy_offset = copy_size;
         copy_size += block->size;
+        any_protected |= block->protected;
         live += measure(block, &newly_resident);
     }
     if (!copy_size)
         return true;
     if (!make_room(live, newly_resident))
         return false;
+    if (any_protected) {
+        guards = maps_create(MOST_GUARDS * sizeof *guards, 0);
+        if (!guards || !maps_each(note_guard, NULL))
+            return false;
+    }
 
     Job job = {0};
     protect_guards(PROT_READ);
@@ -166,9 +182,12 @@ void snapshot_discard(void) {
         munmap(copy, copy_size);
     if (copy_file >= 0)
         close(copy_file);
+    if (guards)
+        munmap(guards, MOST_GUARDS * sizeof *guards);
     copy = NULL;
     copy_file = -1;
-    copy_size = 0;
+    guards = NULL;
+    copy_size = guard_count = 0;
 }
 
 static bool install(Block *block) {
@@ -186,11 +205,11 @@ bool snapshot_install(void) {
     FOR_EACH_BLOCK (block)
         if (needs_copy(block) && !install(block))
             return false;
-    protect_guards(PROT_NONE);
     pool_forget_driver_blocks();
     FOR_EACH_BLOCK (block)
         if (kind_is(block->kind, GPU_VISIBLE))
             source_recount(block, MEMORY_EARLY, block->size);
+    protect_guards(PROT_NONE);
     copy = NULL; /* All of it has moved. */
     snapshot_discard();
     return true;

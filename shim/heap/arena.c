@@ -74,6 +74,7 @@ static bool hook_deallocate(extent_hooks_t *hooks, void *start, size_t size, boo
     if (start != chunk->base || size < arena->capacity + page_size)
         return true;
     chunk->chunk_index = NULL;
+    chunk->arena = NULL;
     chunk->next_idle = arena->emptied;
     arena->emptied = chunk;
     arena->chunk_count--;

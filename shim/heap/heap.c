@@ -7,7 +7,6 @@
 #include "shim/blocks/block_map.h"
 #include "shim/blocks/blocks.h"
 #include "shim/blocks/contents.h"
-#include "shim/blocks/protections.h"
 #include "shim/blocks/residency.h"
 #include "shim/driver/events.h"
 #include "shim/heap/call_sites.h"
@@ -189,27 +188,39 @@ static void release_held(void *start) {
 }
 
 int heap_protect(Block *block, Span span, int protection) {
-    blocks_lock();
+    bool locks = kind_is(block->kind, GPU_VISIBLE);
+    if (locks)
+        blocks_lock();
     block->protected = true;
     int result = next.mprotect((void *)span.start, span_size(span), protection);
-    span.end = align_up(span.end, (size_t)getpagesize());
-    if (!result && !protections_note(span_common(span, block_span(block)), protection)) {
-        errno = ENOMEM;
-        result = -1;
-    }
-    blocks_unlock();
+    if (locks)
+        blocks_unlock();
     return result;
 }
 
-/* What the program has told Linux of these pages would pass to their next owner. */
+/* What the program has done to these pages would pass to their next owner. Ordinary ones are simply
+ * replaced. Those at the ends may be shared, and lose only what no neighbour can count on. */
 static void forget_advice(const Block *block, Span span) {
-    void *start = (void *)align_down(span.start, (size_t)getpagesize());
-    size_t bytes = span.end - (uintptr_t)start;
+    size_t page = (size_t)getpagesize();
+    span = block->chunk_index ? span : block_span(block);
+    void *first = (void *)align_down(span.start, page);
     if (!kind_is(block->kind, GPU_VISIBLE) || block->inherited)
-        next.madvise(start, bytes, MADV_DOFORK);
-    next.madvise(start, bytes, MADV_KEEPONFORK);
-    next.madvise(start, bytes, MADV_DODUMP);
-    munlock(start, bytes);
+        next.madvise(first, span.end - (uintptr_t)first, MADV_DOFORK);
+    next.madvise(first, span.end - (uintptr_t)first, MADV_KEEPONFORK);
+
+    Span own = {align_up(span.start, page), align_down(span.end, page)};
+    if (own.start >= own.end)
+        return;
+    bool held = early_blocks_try_hold_off();
+    if (held && block_is_plain(block)) {
+        next.mmap((void *)own.start, span_size(own), PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    } else {
+        next.madvise((void *)own.start, span_size(own), MADV_DODUMP);
+        munlock((void *)own.start, span_size(own));
+    }
+    if (held)
+        early_blocks_allow();
 }
 
 static void undo_marks(const Allocation *allocation) {
@@ -300,9 +311,11 @@ void heap_live_bytes(size_t bytes[MEMORY_KINDS]) {
     memset(bytes, 0, MEMORY_KINDS * sizeof *bytes);
     if (in_heap)
         return;
+    in_heap = true;
     blocks_lock();
     FOR_EACH_BLOCK (block)
         for (Allocation each = {0}; allocation_next(block, block_span(block), &each);)
             bytes[block->kind] += each.size;
     blocks_unlock();
+    in_heap = false;
 }

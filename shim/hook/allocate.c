@@ -56,7 +56,8 @@ void *allocate_move(Block *block, void *pointer, size_t size, const void *caller
         Request request = {.size = size,
                            .growing = size > old.size && size - old.size < old.size / 4};
         moved = serve(&request, caller);
-        if (!moved && !(moved = normal(size)))
+        if (!moved && !(moved = normal(size)) &&
+            !(heap_give_back(caller) && (moved = normal(size))))
             return size <= old.size ? pointer : NULL;
         contents_copy(moved, block, span_of(pointer, size_min(size, old.size)));
     }

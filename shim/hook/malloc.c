@@ -102,33 +102,37 @@ static void *aligned_if_large(size_t alignment, size_t size, const void *caller)
 
 EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
     void *pointer = aligned_if_large(alignment < sizeof(void *) ? 0 : alignment, size, CALLER());
-    if (!pointer)
-        return next.posix_memalign(result, alignment, size);
-    *result = pointer;
-    return 0;
+    if (pointer) {
+        *result = pointer;
+        return 0;
+    }
+    int error = next.posix_memalign(result, alignment, size);
+    return error == ENOMEM && heap_give_back(CALLER())
+               ? next.posix_memalign(result, alignment, size)
+               : error;
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size) {
     void *pointer = aligned_if_large(alignment, size, CALLER());
-    return pointer ? pointer : next.aligned_alloc(alignment, size);
+    return pointer ? pointer : YIELDING(next.aligned_alloc(alignment, size), CALLER());
 }
 
 EXPORT void *memalign(size_t alignment, size_t size) {
     /* glibc rounds this one's alignment up to a power of two. */
     size_t rounded = alignment <= 1 ? 1 : (size_t)2 << floor_log2(alignment - 1);
     void *pointer = aligned_if_large(rounded, size, CALLER());
-    return pointer ? pointer : next.memalign(alignment, size);
+    return pointer ? pointer : YIELDING(next.memalign(alignment, size), CALLER());
 }
 
 EXPORT void *valloc(size_t size) {
     void *pointer = aligned_if_large((size_t)getpagesize(), size, CALLER());
-    return pointer ? pointer : next.valloc(size);
+    return pointer ? pointer : YIELDING(next.valloc(size), CALLER());
 }
 
 EXPORT void *pvalloc(size_t size) {
     size_t page = (size_t)getpagesize();
     void *pointer = aligned_if_large(page, size_max(size, align_up(size, page)), CALLER());
-    return pointer ? pointer : next.pvalloc(size);
+    return pointer ? pointer : YIELDING(next.pvalloc(size), CALLER());
 }
 
 EXPORT size_t malloc_usable_size(void *pointer) {

@@ -39,6 +39,7 @@ EXPORT int mprotect(void *address, size_t bytes, int protection) {
 
 EXPORT int pkey_mprotect(void *address, size_t bytes, int protection, int key) {
     next_resolve();
+    mark_each(span_of(address, bytes), MARK_ADVISED);
     int result = protect(address, bytes, protection, CALLER());
     return result || key == -1 ? result : next.pkey_mprotect(address, bytes, protection, key);
 }
@@ -64,6 +65,8 @@ EXPORT int madvise(void *address, size_t bytes, int advice) {
 
 EXPORT void *mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
     next_resolve();
+    if (flags & MAP_FIXED && allocate_owner(address) && objects_role(CALLER()) != CODE_DRIVER)
+        mark_each(span_of(address, bytes), MARK_ADVISED);
     return REPLACING(span_of(address, flags & MAP_FIXED ? bytes : 0),
                      next.mmap(address, bytes, protection, flags, file, offset));
 }

@@ -60,7 +60,7 @@ bool dma_has_rdma(void) {
 
 static char rdma_library[64];
 static atomic_bool rdma_library_claimed, rdma_library_found;
-static _Thread_local bool has_opened;
+static atomic_uint openings;
 
 static void note_library(const char *path) {
     if (!library_is(path, LIBRARY_NETWORK) || atomic_exchange(&rdma_library_claimed, true))
@@ -82,7 +82,7 @@ void dma_note_loaded(void) {
 void dma_note_opening(const char *path) {
     note_library(path);
     dma_note_loaded();
-    has_opened = true;
+    openings++;
 }
 
 void dma_note_code(const void *code) {
@@ -92,9 +92,11 @@ void dma_note_code(const void *code) {
 }
 
 const char *dma_rdma_library(void) {
-    if (has_opened)
+    static _Thread_local unsigned seen;
+    if (!rdma_library_found && seen != openings) {
+        seen = openings;
         dma_note_loaded();
-    has_opened = false;
+    }
     return rdma_library_found ? rdma_library : NULL;
 }
 

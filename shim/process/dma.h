@@ -16,6 +16,6 @@ void dma_note_loaded(void);
 void dma_note_opening(const char *path);
 void dma_note_code(const void *code);
 
-/* The name of the first that was noted, or null. This takes the loader's lock only on a thread that
- * has just done so itself, to look at what came with the library that it opened. */
+/* The name of the first that was noted, or null. A thread takes the loader's lock here only once
+ * after a dlopen, to look at what came with that library. */
 const char *dma_rdma_library(void);

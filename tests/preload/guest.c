@@ -74,7 +74,7 @@ CASE(idle_memory_makes_way_for_small_blocks, "standin native nocuda") {
     CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}));
     void **last = NULL;
     for (size_t total = 0; total < 5 * BYTES; total += 16 * KIB) {
-        void **small = malloc(16 * KIB);
+        void **small = total % (32 * KIB) ? malloc(16 * KIB) : aligned_alloc(64, 16 * KIB);
         CHECK(small);
         *small = last;
         last = small;
@@ -173,19 +173,29 @@ CASE(a_thread_with_the_least_stack_may_allocate_first, EAGER "bare") {
           !pthread_join(thread, NULL));
 }
 
-CASE(a_fork_needs_no_descriptor_to_copy_guard_pages, EAGER "bare") {
-    size_t page = (size_t)getpagesize();
-    unsigned *words = aligned_alloc(page, MIB);
+CASE_SAYING(a_fork_that_cannot_find_the_guard_pages_fails_and_kills_nobody, EAGER, "cannot fork") {
+    unsigned *words = aligned_alloc(64 * KIB, MIB);
     CHECK_OWNED(words);
     fill(words, MIB, 0);
-    CHECK(!mprotect(words, 3 * page, PROT_NONE) &&
-          !pkey_mprotect((char *)words + page, page, PROT_READ, -1));
+    CHECK(!pkey_mprotect(words, 64 * KIB, PROT_NONE, -1));
     CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}));
-    pid_t child = fork();
-    if (!child)
-        _exit(words[page / sizeof *words] != page / sizeof *words ||
-              access((char *)words, F_OK) != -1 || errno != EFAULT);
-    check_exits_cleanly(child);
+    CHECK(fork() < 0 && errno == ENOMEM);
+}
+
+CASE(a_file_that_was_mapped_over_a_block_goes_with_it, NO_CUDA) {
+    int file = memfd_create("data", 0);
+    char *block = aligned_alloc(64 * KIB, BYTES);
+    CHECK_KIND(block, UMSHIM_KIND_UNREGISTERED);
+    CHECK(!ftruncate(file, BYTES) &&
+          mmap(block, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == block);
+    uintptr_t address = (uintptr_t)memset(block, 1, BYTES);
+    free(block);
+    char *heir = calloc(1, BYTES);
+    CHECK_EQUAL(heir[BYTES / 2], 0);
+    heir[BYTES / 2] = 2;
+    char byte = 0;
+    CHECK(pread(file, &byte, 1, (off_t)((uintptr_t)heir + BYTES / 2 - address)) == 1 && byte == 1);
+    free(heir);
 }
 
 CASE(no_thread_that_the_shim_starts_takes_the_programs_signals, EAGER "bare") {
