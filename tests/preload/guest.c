@@ -139,7 +139,7 @@ static void use_heap_at_exit(void) {
 }
 
 static void exit_now(int number) {
-    exit(number != SIGALRM); /* NOLINT(cert-sig30-c): programs do. */
+    exit(number != SIGALRM); /* NOLINT(*-signal-handler,cert-sig30-c): programs do. */
 }
 
 CASE(exit_from_a_signal_handler_does_not_hang, NO_CUDA) {
