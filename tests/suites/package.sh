@@ -6,7 +6,7 @@ test_it_exports_only_hooks_and_the_interface() {
     {
         sed -n 's/^NEXT(\(.*\))$/\1/p' "$SOURCE/shim/base/next.def"
         sed -n 's/^UMSHIM_FUNCTION([^,]*, \([a-z_]*\),.*/\1/p' "$SOURCE/shim/api/umshim.h"
-        printf '%s\n' __asan_default_options mmap64 reallocarray free_sized free_aligned_sized
+        printf '%s\n' __asan_default_options freopen64 mmap64 reallocarray free_sized free_aligned_sized
     } | sort >expected
     grep -Ev '^(cu[A-Z]|_Z[nd][wal]|acc_|omp_|GOACC_|GOMP_|__tgt_)' exported | diff expected -
     same "$(grep -c '^_Z' exported)" 20
