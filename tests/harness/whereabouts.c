@@ -66,3 +66,9 @@ unsigned *counting_on_gpu(size_t bytes, unsigned seed) {
         CHECK_ON_GPU(words, bytes);
     return words;
 }
+
+bool driver_knows(void *address) {
+    int type = 0;
+    return !((__typeof__(api.cuPointerGetAttribute))gpu_unhooked("cuPointerGetAttribute"))(
+        &type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+}

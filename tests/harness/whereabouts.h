@@ -20,3 +20,6 @@ void run_kernel_on(void *words, size_t bytes);
 
 /* An array that the GPU has, whose words count up from `seed`. */
 unsigned *counting_on_gpu(size_t bytes, unsigned seed);
+
+/* Asked past the shim, which hides what it has registered. */
+bool driver_knows(void *address);

@@ -149,12 +149,6 @@ CASE(sending_does_not_wait_for_kernels, "migrating") {
 
 static unsigned in_static_data[MIB];
 
-static bool driver_knows(void *address) {
-    int type = 0;
-    return !((__typeof__(api.cuPointerGetAttribute))gpu_unhooked("cuPointerGetAttribute"))(
-        &type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
-}
-
 CASE(a_static_array_is_registered_once_it_is_copied_often, "bare") {
     free(start());
     size_t bytes = sizeof in_static_data;

@@ -191,6 +191,8 @@ CASE(so_does_one_that_has_to_be_taken_apart, "standin bare") {
     start();
     for (int round = 0; round < 4; round++)
         named(device, in_static_data, MIB);
+    CHECK_EQUAL(driver_knows(in_static_data), expected_kind() != UMSHIM_KIND_NONE);
+    CHECK(!driver_knows(in_static_data + (MIB + ROW / 4) / sizeof(unsigned)));
     Gate gate = gate_close(stream);
     upload_in_order(in_static_data + (MIB - ROW / 2) / sizeof(unsigned),
                     CU_MEMCPY_SRC_ACCESS_ORDER_ANY);

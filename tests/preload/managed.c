@@ -78,7 +78,11 @@ CASE(calloc_stays_sparse_once_kernels_have_run, "managed native") {
 
 static void *allocate_while_cancelled(void *unused) {
     pthread_cancel(pthread_self());
-    free(realloc(calloc(1, LITTLE), 3 * LITTLE));
+    void *block = calloc(1, LITTLE);
+    CHECK_OWNED(block);
+    block = realloc(block, 3 * LITTLE);
+    CHECK_OWNED(block);
+    free(block);
     return unused;
 }
 
@@ -120,10 +124,12 @@ static bool has_one_in_the_middle(const unsigned *words) {
 
 /* The CPU has touched none of it. */
 static void check_write_is_seen(unsigned *words) {
+    CHECK_OWNED(words);
     OK(api.cuCtxSynchronize());
     check_in_child(has_one_in_the_middle, words);
     free(words);
     words = calloc(1, LITTLE);
+    CHECK_OWNED(words);
     CHECK(is_zero(words, LITTLE));
     free(words);
 }
@@ -289,6 +295,7 @@ CASE(calloc_clears_all_that_was_discarded, "managed native") {
     uintptr_t address = (uintptr_t)words;
     free(words);
     words = calloc(1, LITTLE + MIB);
+    CHECK_OWNED(words);
     CHECK(span_holds((Span){address - MIB, address + MIB}, (uintptr_t)words));
     CHECK(is_zero(words, LITTLE + MIB));
 }
@@ -296,5 +303,8 @@ CASE(calloc_clears_all_that_was_discarded, "managed native") {
 CASE(calloc_clears_where_the_driver_cannot_discard, "standin managed native driver=12040") {
     gpu_start(0);
     free(counting_on_gpu(LITTLE, 0));
-    CHECK(is_zero(calloc(1, LITTLE), LITTLE));
+    void *block = calloc(1, LITTLE);
+    CHECK_OWNED(block);
+    CHECK(is_zero(block, LITTLE));
+    free(block);
 }
